@@ -94,6 +94,8 @@ pub(crate) struct Atomic {
     pub(crate) to: Register,
     pub(crate) from: [Register; 2],
     pub(crate) strength: Strength,
+    /// Whether its result is used. Compilers write `atom` even where it is not.
+    pub(crate) polls: bool,
 }
 
 /// `cp.async`.
@@ -205,6 +207,8 @@ pub(crate) struct Instruction {
 pub(crate) enum Builtin {
     Printf,
     AssertFail,
+    /// A virtual destructor needs it, even where nothing is ever deleted.
+    Free,
 }
 
 pub(crate) struct Function {
@@ -226,6 +230,7 @@ pub(crate) struct Function {
 pub(crate) enum Flow {
     Copy(Register),
     Sum(Register, Register),
+    Difference(Register, Register),
     /// It is computed from this one, in a way that makes no pointer of an integer.
     Mix(Register),
     /// It is loaded from the address in this one.

@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 
 use super::decoder::Decoder;
+use super::uses::Choice;
 use super::written::Written;
 use crate::arithmetic::exact::Layout;
 use crate::arithmetic::{Function, Mode, Operands, float, integer, lanewise};
@@ -87,6 +88,7 @@ fn select(decoder: &mut Decoder<'_>, to: Register, from: [Register; 3]) {
     let function = lanewise!(|[a, b, c, _], _| if c & 1 == 1 { a } else { b });
     decoder.emit_compute(function, Mode::of(Type::U64), to, &from);
     from[..2].iter().for_each(|&from| decoder.flow(to, Flow::Copy(from)));
+    decoder.chose(Some(Choice::Select));
 }
 
 pub(super) fn decode(decoder: &mut Decoder<'_>, written: &mut Written<'_>) -> Result<()> {

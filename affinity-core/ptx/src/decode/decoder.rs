@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::scopes::{Binding, Scopes};
+use super::uses::Choice;
 use crate::arithmetic::{Compute, Function, Mode, lanewise};
 use crate::code::{
     CARRY, Code, Constant, Flow, Instruction, Line, MAX_LOCAL, Op, PC_BITS, SHARED_SPACING, SINK,
@@ -37,6 +38,8 @@ pub(super) struct Decoder<'a> {
     /// That of the instruction at hand.
     pub(super) guard: Option<(Register, bool)>,
     pub(super) line: Line,
+    /// Each instruction's.
+    pub(super) choices: Vec<Option<Choice>>,
     /// Each register's.
     types: Vec<Type>,
     numbers: HashMap<u64, Register>,
@@ -58,6 +61,7 @@ impl<'a> Decoder<'a> {
             frame: Frame::default(),
             guard: None,
             line: Line::default(),
+            choices: Vec::new(),
             types: vec![Type::U32; CARRY as usize + 1],
             numbers: HashMap::from([(0, ZERO)]),
             variables: HashMap::new(),
@@ -122,6 +126,14 @@ impl<'a> Decoder<'a> {
     pub(super) fn emit(&mut self, op: Op) {
         self.code.instructions.push(Instruction { guard: self.guard, op });
         self.code.lines.push(self.line);
+        self.choices.push(None);
+    }
+
+    /// Notes that the last instruction is a choice.
+    pub(super) fn chose(&mut self, choice: Option<Choice>) {
+        if let Some(last) = self.choices.last_mut() {
+            *last = choice;
+        }
     }
 
     pub(super) fn can_hold_address(&self, register: Register) -> bool {
@@ -139,6 +151,7 @@ impl<'a> Decoder<'a> {
             let flow = match flow {
                 Flow::Copy(from) => Flow::Copy(wide(from)),
                 Flow::Sum(a, b) => Flow::Sum(wide(a), wide(b)),
+                Flow::Difference(a, b) => Flow::Difference(wide(a), wide(b)),
                 Flow::Mix(from) => Flow::Mix(wide(from)),
                 Flow::Load(_) | Flow::Unknown => flow,
             };

@@ -1,11 +1,17 @@
 //! Instructions on integers, bits and predicates.
 
 use super::decoder::Decoder;
+use super::uses::Choice;
 use super::written::Written;
 use crate::arithmetic::{Function, Mode, bits, integer, lane_by_lane, lanewise};
 use crate::code::{CARRY, Flow, ZERO};
 use crate::error::Result;
+use crate::syntax::lex::Number;
+use crate::syntax::statement::Operand;
 use crate::types::{Register, Type};
+
+/// A mask below this concerns a pointer's alignment.
+const LOW_BITS: u64 = 1 << 16;
 
 pub(super) fn decode(decoder: &mut Decoder<'_>, written: &mut Written<'_>) -> Result<()> {
     if let Some(ty) = written.choose(&[("s16x2", Type::Signed(16)), ("u16x2", Type::Unsigned(16))])
@@ -27,7 +33,29 @@ pub(super) fn decode(decoder: &mut Decoder<'_>, written: &mut Written<'_>) -> Re
         }
         _ => bitwise(written, &mut mode)?,
     };
-    decoder.simple(written, function, mode, &[mode.ty; 4][..count])
+    let (to, from) = decoder.operands(written, &[mode.ty; 4][..count])?;
+    let mask = match written.operands.last() {
+        Some(&Operand::Number(Number::Integer(mask))) => Some(mask),
+        _ => None,
+    };
+    // Code that aligns a pointer takes its low bits, which are a number, or changes only those.
+    let source = match (written.name, mask) {
+        ("rem" | "and", Some(..LOW_BITS)) => ZERO,
+        ("or", Some(..LOW_BITS)) => from[0],
+        ("and", Some(mask)) if !mask < LOW_BITS => from[0],
+        _ => {
+            decoder.compute(function, mode, to, &from);
+            decoder.chose(match (written.name, mode.ty) {
+                ("and", Type::Predicate) => Some(Choice::And),
+                ("or", Type::Predicate) => Some(Choice::Or),
+                _ => None,
+            });
+            return Ok(());
+        }
+    };
+    decoder.emit_compute(function, mode, to, &from);
+    decoder.flow(to, Flow::Copy(source));
+    Ok(())
 }
 
 fn pair(decoder: &mut Decoder<'_>, written: &mut Written<'_>, ty: Type) -> Result<()> {
@@ -133,7 +161,7 @@ fn sum_or_product(
         "add" => decoder.add(to, from[0], from[1]),
         "sub" => {
             decoder.emit_compute(lanewise!(|[a, b, ..], _| a.wrapping_sub(b)), mode, to, &from);
-            offset_by(decoder, to, from[0], &from[1..]);
+            decoder.flow(to, Flow::Difference(from[0], from[1]));
         }
         "mad" if mode.saturate && part != Some(Part::High) => return Err(written.unsupported()),
         "mad" => {

@@ -148,6 +148,7 @@ pub(super) fn atomic(decoder: &mut Decoder<'_>, written: &mut Written<'_>) -> Re
             to,
             from: [value, other],
             strength,
+            polls: false,
         })));
     }
     Ok(())

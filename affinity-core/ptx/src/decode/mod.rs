@@ -9,6 +9,7 @@ mod integer;
 mod memory;
 mod operands;
 mod scopes;
+mod uses;
 mod written;
 
 use std::collections::HashMap;
@@ -32,6 +33,7 @@ pub(crate) fn kernel(text: &str, outline: &Outline, index: usize) -> Result<Code
     code.max_threads = kernel.max_threads.map_or(1024, |most| most.min(1024) as usize);
     code.required_threads = kernel.required_threads;
     code.files.clone_from(&outline.files);
+    uses::follow(&mut code, &mut decoder.choices);
     follow_calls(&mut code);
     Ok(code)
 }
@@ -40,6 +42,7 @@ fn builtin(function: &outline::Function) -> Option<Builtin> {
     match (&*function.name, function.parameters.len(), function.body) {
         ("vprintf", 2, None) => Some(Builtin::Printf),
         ("__assertfail", 5, None) => Some(Builtin::AssertFail),
+        ("free", 1, None) => Some(Builtin::Free),
         _ => None,
     }
 }

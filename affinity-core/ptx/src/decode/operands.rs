@@ -47,6 +47,13 @@ impl Decoder<'_> {
                 "%gridid",
                 "%envreg",
                 "%pm",
+                "%clock_hi",
+                "%globaltimer_hi",
+                "%is_explicit_cluster",
+                "%current_graph_exec",
+                "%reserved_smem_offset",
+                "%total_smem_size",
+                "%aggr_smem_size",
             ];
             if specials.iter().any(|start| name.starts_with(start)) {
                 Error::unsupported(self.line.ptx, format_args!("the special register `{name:.80}`"))

@@ -79,10 +79,19 @@ impl<'s> Group<'s> {
 
     /// Comes before a lane's write, whose byte at each offset `new` gives.
     pub(super) fn note_write(&mut self, lane: usize, new: &dyn Fn(usize) -> u8) -> Noted {
+        self.check_write::<true>(lane, new)
+    }
+
+    /// The same, but later accesses are compared with it only if it is `NOTED`.
+    pub(super) fn check_write<const NOTED: bool>(
+        &mut self,
+        lane: usize,
+        new: &dyn Fn(usize) -> u8,
+    ) -> Noted {
         let old = self.rest(lane);
         let Some((shadow, accesses)) = &mut self.watch else { return Ok(()) };
         let changes = |mut range: Range<usize>| range.any(|at| old[at].get() != new(at));
-        shadow.write(accesses, lane, changes).map_err(|race| (lane, race))
+        shadow.write::<NOTED>(accesses, lane, changes).map_err(|race| (lane, race))
     }
 }
 
@@ -267,16 +276,6 @@ impl<'a> Running<'_, 'a> {
         ))
     }
 
-    /// Checks all but races of an access that is to be made later.
-    pub(super) fn check_ahead(
-        &mut self,
-        request: &Request,
-        addresses: &Values,
-        lane: usize,
-    ) -> Outcome {
-        self.group(request, addresses, 1 << lane).map(drop)
-    }
-
     /// Checks each lane's access, and has `act` make those to each place.
     pub(super) fn visit(
         &mut self,
@@ -307,6 +306,11 @@ impl<'a> Running<'_, 'a> {
                 match group {
                     u32::MAX => self.warp.last_write = [pc + 1; WARP],
                     _ => lanes(group).for_each(|lane| self.warp.last_write[lane] = pc + 1),
+                }
+                if self.machine.code.functions.len() > 1 {
+                    for lane in lanes(group) {
+                        self.warp.lanes[lane].wrote_in = self.warp.lanes[lane].outer_call();
+                    }
                 }
             }
             let (is_shared, len) = (matches!(place, Place::Shared(_)), request.bytes);

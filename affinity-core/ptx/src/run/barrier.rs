@@ -111,6 +111,7 @@ impl Barriers {
                 check_exited(machine, warps, first)?;
             }
             let waiters = resume(machine, warps, id, gathering, members);
+            order.share_polls(if is_whole { u32::MAX } else { members }, waiters);
             if is_whole && waiters == members {
                 order.warps.by_all = machine.time.tick();
             } else {
@@ -156,18 +157,23 @@ fn resume(
 fn check_exited(
     machine: &Machine<'_>,
     warps: &mut [Warp],
-    first @ (barrier, _): (u32, usize),
+    first @ (barrier, thread): (u32, usize),
 ) -> Outcome {
     let (code, mut innocent) = (machine.code, Vec::new());
+    let waits_in = warps[thread / WARP].lanes[thread % WARP].outer_call();
     for warp in warps {
         let last_write = std::mem::take(&mut warp.last_write);
         for lane in lanes(!warp.alive) {
-            let Some(write) =
-                last_write[lane].checked_sub(1).filter(|write| !innocent.contains(write))
-            else {
-                continue;
+            let Some(write) = last_write[lane].checked_sub(1) else { continue };
+            // Unless both are inside one call, it is their calls that have an order.
+            let (from, to) = match warp.lanes[lane].wrote_in {
+                wrote_in if wrote_in == waits_in => (barrier, write),
+                wrote_in => (waits_in.unwrap_or(barrier), wrote_in.unwrap_or(write)),
             };
-            if code.reaches(barrier, write) && !code.reaches(write, barrier) {
+            if innocent.contains(&(from, to)) {
+                continue;
+            }
+            if code.reaches(from, to) && !code.reaches(to, from) {
                 let instead = format!(
                     "went past it to {}, or returned early with a write that the compiler merged with that one",
                     code.place(write)
@@ -175,7 +181,7 @@ fn check_exited(
                 return Err(not_reached(machine, first, warp.first_thread + lane, &instead)
                     .found_by(Check::Barriers));
             }
-            innocent.push(write);
+            innocent.push((from, to));
         }
     }
     Ok(())

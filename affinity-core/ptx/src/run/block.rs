@@ -8,6 +8,7 @@ use super::machine::Machine;
 use super::order::Order;
 use super::shadow::Shadow;
 use super::step::Pause;
+use super::waiting::{Idleness, Polls};
 use super::warp::{Common, POISON, Path, Running, Warp};
 use crate::code::{SHARED_SPACING, window};
 use crate::error::Result;
@@ -17,8 +18,6 @@ pub(super) struct Block {
     common: Common,
     warps: Vec<Warp>,
     barriers: Barriers,
-    /// For how many rounds it has spun without changing memory.
-    pub(super) idle_rounds: u32,
 }
 
 impl Block {
@@ -40,22 +39,27 @@ impl Block {
             shared: shared.collect(),
             order,
             budget: 0,
-            has_written: false,
+            idleness: Idleness::default(),
         };
-        Self { common, warps, barriers: Barriers::default(), idle_rounds: 0 }
+        Self { common, warps, barriers: Barriers::default() }
+    }
+
+    /// Whether it seems to wait for another block.
+    pub(super) fn waits(&self) -> bool {
+        self.common.idleness.waits()
     }
 
     /// Makes it the block with this number, at its start.
     pub(super) fn start(&mut self, number: u64, machine: &mut Machine<'_>) {
         let common = &mut self.common;
         (common.number, common.index) = (number, coordinates(number, machine.launch.blocks));
-        (common.budget, common.order.polled) = (machine.launch.checks.instruction_limit, 0);
+        (common.budget, common.order.polled) = (machine.launch.checks.instruction_limit, [0; WARP]);
         common.shared.iter_mut().for_each(|(bytes, _)| bytes.fill(Cell::new(POISON)));
-        (self.barriers, self.idle_rounds) = (Barriers::default(), 0);
+        (self.barriers, common.idleness) = (Barriers::default(), Idleness::default());
         machine.time.tick();
         for warp in &mut self.warps {
             warp.alive = u32::MAX >> (WARP - (machine.threads() - warp.first_thread).min(WARP));
-            (warp.spinning, warp.last_write) = (0, [0; WARP]);
+            (warp.spinning, warp.polls, warp.last_write) = (0, Polls::default(), [0; WARP]);
             warp.make_ready(Path { pc: 0, mask: warp.alive });
         }
     }
@@ -67,20 +71,19 @@ impl Block {
     }
 
     fn try_round(&mut self, machine: &mut Machine<'_>) -> Outcome<bool> {
-        let mut has_spun = false;
-        self.common.has_written = false;
+        let mut all_in_vain = None;
         for index in 0..self.warps.len() {
             let warp = &mut self.warps[index];
             if warp.ready.is_empty() {
                 continue;
             }
-            let mut running = Running { machine, block: &mut self.common, warp, has_polled: false };
+            let mut running = Running { machine, block: &mut self.common, warp };
             if running.warp.rows.is_empty() {
                 running.begin();
             }
             match running.run()? {
                 Pause::Barrier(path) => self.barriers.arrive(machine, warp, path)?,
-                Pause::Spins => has_spun = true,
+                Pause::Loops { in_vain } => *all_in_vain.get_or_insert(true) &= in_vain,
                 Pause::Blocked => {}
             }
             if warp.alive == 0 {
@@ -88,11 +91,7 @@ impl Block {
             }
             self.barriers.release(machine, &mut self.warps, &mut self.common.order)?;
         }
-        if self.common.has_written {
-            self.idle_rounds = 0;
-        } else if has_spun {
-            self.idle_rounds = self.idle_rounds.saturating_add(1);
-        }
+        self.common.idleness.end_round(all_in_vain);
         match self.warps.iter().all(|warp| warp.alive == 0) {
             false if self.warps.iter().all(|warp| warp.ready.is_empty()) => {
                 Err(barrier::deadlock(machine, &self.warps))

@@ -14,6 +14,7 @@ mod printf;
 mod shadow;
 mod step;
 mod transfers;
+mod waiting;
 mod warp;
 
 use std::collections::VecDeque;
@@ -26,8 +27,8 @@ use machine::Machine;
 
 /// How many blocks may be under way while they wait for each other: one for each of an H100's multiprocessors.
 const MAX_RESIDENT: usize = 132;
-/// After this many rounds of nothing but polling, a block is taken to wait for one that has not started.
-const PATIENCE: u32 = 32;
+/// While any block works, those that wait have a turn once in this many passes.
+const WAITERS_PERIOD: u64 = 64;
 const MAX_SHARED: usize = 256 << 10;
 
 fn check(code: &Code, launch: &Launch<'_>) -> Result<(), String> {
@@ -74,8 +75,9 @@ fn blocks(machine: &mut Machine<'_>) -> Result<()> {
     let total =
         machine.launch.blocks.iter().fold(1_u64, |total, &size| total.saturating_mul(size.into()));
     let (mut waiting, mut resident, mut spare) = (0..total, VecDeque::<Block>::new(), None);
+    let mut passes = 0_u64;
     loop {
-        let is_stuck = resident.iter().all(|block| block.idle_rounds >= PATIENCE);
+        let mut is_stuck = resident.iter().all(Block::waits);
         if is_stuck
             && resident.len() < MAX_RESIDENT
             && let Some(number) = waiting.next()
@@ -83,14 +85,19 @@ fn blocks(machine: &mut Machine<'_>) -> Result<()> {
             let mut block: Block = spare.take().unwrap_or_else(|| Block::new(machine));
             block.start(number, machine);
             resident.push_back(block);
+            is_stuck = false;
         }
         if resident.is_empty() {
             return Ok(());
         }
-        // The oldest runs between each two others, so that it reaches the limit soon if none ends.
-        let turns = (0..resident.len()).rev().flat_map(|index| [index, 0]);
-        for index in turns.take(2 * resident.len() - 1) {
-            if resident[index].round(machine)? {
+        passes += 1;
+        let has_waiters = is_stuck || passes.is_multiple_of(WAITERS_PERIOD);
+        // If all wait, the oldest runs between each two others, so that it reaches the limit soon if none ends.
+        let turns = (0..resident.len())
+            .rev()
+            .flat_map(|index| std::iter::once(index).chain((is_stuck && index > 1).then_some(0)));
+        for index in turns {
+            if (has_waiters || !resident[index].waits()) && resident[index].round(machine)? {
                 spare = resident.remove(index);
                 break;
             }

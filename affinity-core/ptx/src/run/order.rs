@@ -146,13 +146,19 @@ impl Seen {
 pub(super) struct Order {
     pub(super) warps: Seen,
     pub(super) lanes: Vec<Seen>,
-    /// When a thread last made a volatile or atomic read.
-    pub(super) polled: u32,
+    /// When each warp last polled, or one that it has met at a barrier since.
+    pub(super) polled: [u32; WARP],
 }
 
 impl Order {
     pub(super) fn new(warps: usize) -> Self {
-        Self { warps: Seen::default(), lanes: vec![Seen::default(); warps], polled: 0 }
+        Self { warps: Seen::default(), lanes: vec![Seen::default(); warps], polled: [0; WARP] }
+    }
+
+    /// At a barrier, `waiters` learn what the polls of `members` have.
+    pub(super) fn share_polls(&mut self, members: u32, waiters: u32) {
+        let last = lanes(members).map(|warp| self.polled[warp]).max().unwrap_or(0);
+        lanes(waiters).for_each(|warp| self.polled[warp] = last);
     }
 
     /// Whether `earlier` is sure to come before `later`, which is this block's and happens now.
@@ -170,7 +176,7 @@ impl Order {
         };
         // A fence after the one, and a poll before the other. Which flag was polled is not compared.
         is_seen
-            || self.polled > earlier.time
+            || self.polled[own / WARP] > earlier.time
                 && time.fences.get(&earlier.block).is_some_and(|&fence| fence >= earlier.time)
     }
 }

@@ -12,7 +12,7 @@ const MAX_PASSES: usize = 64;
 const NUMBER: u8 = 1;
 /// It may be a number, or a pointer to anywhere.
 const FOREIGN: u8 = 2;
-/// It is made of pointers in some other way than by adding an offset, as their difference is.
+/// It is made of pointers in some other way than by adding an offset, as the distance between two views is.
 const WILD: u8 = 4;
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -45,6 +45,19 @@ impl Origin {
         }
     }
 
+    fn mixed(self) -> Self {
+        Self { flags: self.flags | if self.views == 0 { NUMBER } else { WILD }, ..self }
+    }
+
+    /// The distance between two pointers into one view is a number.
+    fn minus(self, other: Self) -> Self {
+        if self == other && self.views.is_power_of_two() && self.flags == 0 {
+            Self::NUMBER
+        } else {
+            self.plus(other.mixed())
+        }
+    }
+
     /// What is added to a pointer is an offset, whatever else it might have been.
     fn plus(self, other: Self) -> Self {
         let (both, is_pointer) = (self.or(other), |one: Self| one.views != 0 && one.flags == 0);
@@ -71,13 +84,8 @@ pub(super) fn analyse(code: &Code, of: impl Fn(Constant) -> Origin) -> Vec<Origi
             let new = origins[to as usize].or(match flow {
                 Flow::Copy(from) => origins[from as usize],
                 Flow::Sum(a, b) => origins[a as usize].plus(origins[b as usize]),
-                Flow::Mix(from) => {
-                    let from = origins[from as usize];
-                    Origin {
-                        flags: from.flags | if from.views == 0 { NUMBER } else { WILD },
-                        ..from
-                    }
-                }
+                Flow::Difference(a, b) => origins[a as usize].minus(origins[b as usize]),
+                Flow::Mix(from) => origins[from as usize].mixed(),
                 Flow::Load(from) => {
                     Origin { tables: origins[from as usize].views, ..Origin::FOREIGN }
                 }

@@ -1,4 +1,4 @@
-//! `printf` and `assert`.
+//! `printf`, `assert` and `free`.
 
 use super::access::Request;
 use super::fault::Outcome;
@@ -47,8 +47,10 @@ impl Conversion<'_> {
         let (magnitude, least) = (value.unsigned_abs(), self.precision.unwrap_or(1));
         let marked = |mark| if self.has('#') && value != 0 { mark } else { "" };
         let (prefix, digits) = match letter {
+            'd' if least == 0 && value == 0 => (self.sign(false), String::new()),
+            'x' | 'u' if least == 0 && value == 0 => ("", String::new()),
             'x' => (marked("0x"), format!("{magnitude:0least$x}")),
-            'o' => (marked("0"), format!("{magnitude:0least$o}")),
+            'o' => ("", format!("{:0>least$}", format!("{}{magnitude:o}", marked("0")))),
             'p' => ("0x", format!("{magnitude:x}")),
             'u' => ("", format!("{magnitude:0least$}")),
             _ => (self.sign(value < 0), format!("{magnitude:0least$}")),
@@ -75,6 +77,9 @@ impl Conversion<'_> {
         };
         if letter == 'g' && digits.contains('.') && !self.has('#') {
             digits.truncate(digits.trim_end_matches('0').trim_end_matches('.').len());
+        }
+        if self.has('#') && value.is_finite() && !digits.contains('.') {
+            digits.push('.');
         }
         let exponent = exponent.map_or(String::new(), |exponent| format!("e{exponent:+03}"));
         self.padded(self.sign(value.is_sign_negative()), &(digits + &exponent), value.is_finite())
@@ -121,10 +126,15 @@ impl Running<'_, '_> {
         lane: usize,
     ) -> Outcome<u64> {
         let path = Path { pc, mask: 1 << lane };
-        let text = self.read_text(arguments[0], MAX_OUTPUT, path)?;
         match builtin {
-            Builtin::Printf => self.print(&text, arguments[1], path),
+            Builtin::Printf => {
+                let format = self.read_text(arguments[0], MAX_OUTPUT, path)?;
+                self.print(&format, arguments[1], path)
+            }
+            Builtin::Free if arguments[0] == 0 => Ok(0),
+            Builtin::Free => Err(self.fault(pc, lane, "calls `free`, which the interpreter lacks")),
             Builtin::AssertFail => {
+                let text = self.read_text(arguments[0], MAX_OUTPUT, path)?;
                 let (file, number) =
                     (self.read_text(arguments[1], MAX_WIDTH, path)?, arguments[2] as u32);
                 Err(self.fault(
@@ -150,14 +160,19 @@ impl Running<'_, '_> {
             let mut size = |this: &mut Self, rest: &mut &str| match take(rest, |c| {
                 c.is_ascii_digit() || c == '*'
             }) {
-                "*" => argument(this, 4)
-                    .map(|size| ((size as i32).unsigned_abs() as usize).min(MAX_WIDTH)),
-                digits => Ok(digits.parse().unwrap_or(0).min(MAX_WIDTH)),
+                "*" => argument(this, 4).map(|size| size as i32),
+                digits => Ok(digits.parse().unwrap_or(0)),
             };
             let width = size(self, &mut rest)?;
             let precision = (take(&mut rest, |c| c == '.') == ".")
                 .then(|| size(self, &mut rest))
                 .transpose()?;
+            // A negative width aligns to the left, and a negative precision is none.
+            let flags = &format!("{flags}{}", if width < 0 { "-" } else { "" });
+            let width = (width.unsigned_abs() as usize).min(MAX_WIDTH);
+            let precision = precision
+                .and_then(|digits| usize::try_from(digits).ok())
+                .map(|digits| digits.min(MAX_WIDTH));
             let bits = match take(&mut rest, |c| "hlzjt".contains(c)) {
                 "" => 32,
                 "h" => 16,

@@ -229,7 +229,7 @@ impl Page {
         Ok(())
     }
 
-    fn write(
+    fn write<const NOTED: bool>(
         &mut self,
         cell: usize,
         new: Record,
@@ -247,6 +247,7 @@ impl Page {
             return Err(Race { earlier, was_write: false });
         }
         match rival {
+            _ if !NOTED => {}
             _ if new.is_strong() => self.add(STRONG_WRITES, cell, new, judge),
             None => self.set(WRITE, cell, new),
             Some(rival) if rival.distance(new) == 1 && !rival.is(Kind::Same) => {
@@ -320,8 +321,8 @@ impl Shadow {
         }
     }
 
-    /// Notes one lane's write. `changes` tells whether that changes some of a range of its bytes.
-    pub(super) fn write(
+    /// Checks one lane's write. `changes` tells whether that changes some of a range of its bytes.
+    pub(super) fn write<const NOTED: bool>(
         &mut self,
         accesses: &Accesses<'_>,
         lane: usize,
@@ -332,7 +333,7 @@ impl Shadow {
         let page = self.page(offset, bytes);
         let shift = page.shift;
         for (index, cell) in page.cells(offset, bytes).enumerate() {
-            page.write(cell, first.of_lane(lane), judge, || {
+            page.write::<NOTED>(cell, first.of_lane(lane), judge, || {
                 changes(index << shift..(index + 1) << shift)
             })?;
         }

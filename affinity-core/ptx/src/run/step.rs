@@ -13,8 +13,8 @@ const TICK: u64 = 1024;
 pub(super) enum Pause {
     /// No lane can go on.
     Blocked,
-    /// It waits in a loop for memory to change.
-    Spins,
+    /// It goes round a loop that polls, and so may be waiting for memory to change.
+    Loops { in_vain: bool },
     /// These lanes are at a barrier.
     Barrier(Path),
 }
@@ -75,7 +75,9 @@ impl Running<'_, '_> {
                         self.warp.rows[*time as usize][active.trailing_zeros() as usize] as u32;
                     self.machine.clock = self.machine.clock.wrapping_add(time.into());
                 }
-                Op::Branch(target) if active == mask && !(self.has_polled && *target <= pc) => {
+                Op::Branch(target)
+                    if active == mask && !(*target <= pc && self.warp.polls.has_any()) =>
+                {
                     next = *target;
                 }
                 Op::Collective(collective) if self.try_at_once(collective, path)? => {}
@@ -98,9 +100,10 @@ impl Running<'_, '_> {
         match op {
             &Op::Branch(target) => {
                 self.warp.make_ready(Path { pc: target, mask });
-                if self.has_polled && target <= pc {
-                    self.warp.spinning |= mask;
-                    return Ok(Some(Pause::Spins));
+                if target <= pc && self.warp.polls.has_any() {
+                    let in_vain = self.warp.polls.end_loop();
+                    self.warp.spinning |= if in_vain { mask } else { 0 };
+                    return Ok(Some(Pause::Loops { in_vain }));
                 }
             }
             Op::BranchTable(index, targets) => {

@@ -6,18 +6,23 @@ use super::machine::{number, set_number};
 use super::warp::{Path, PendingCopy, Running};
 use crate::arithmetic::Mode;
 use crate::code::{AsyncCopy, Atomic, Op, Strength, Transfer};
-use crate::types::{WARP, lanes};
+use crate::types::{Register, Space, Values, WARP, lanes};
+
+/// With more than this many copies pending, a thread's oldest lands unasked, as any may on a GPU.
+const MAX_PENDING: usize = 1024;
 
 impl Running<'_, '_> {
-    fn note_poll(&mut self) {
-        self.block.order.polled = self.machine.time.now;
+    /// Notes that these registers hold what some lanes have just polled.
+    fn note_poll(&mut self, addresses: &Values, registers: &[Register], mask: u32) {
+        self.block.order.polled[self.warp.first_thread / WARP] = self.machine.time.now;
+        for &register in registers {
+            for lane in lanes(mask) {
+                self.warp.polls.note(addresses[lane], self.warp.rows[register as usize][lane]);
+            }
+        }
     }
 
     pub(super) fn load(&mut self, transfer: &Transfer, path: Path) -> Outcome {
-        if transfer.strength != Strength::Plain {
-            self.has_polled = true;
-            self.note_poll();
-        }
         match transfer.ty.bytes() {
             1 => self.load_of::<1>(transfer, path),
             2 => self.load_of::<2>(transfer, path),
@@ -44,11 +49,15 @@ impl Running<'_, '_> {
                 }
             }
             group.note_reads()
-        })
+        })?;
+        if strength != Strength::Plain {
+            self.note_poll(&addresses, registers, path.mask);
+        }
+        Ok(())
     }
 
     pub(super) fn store(&mut self, transfer: &Transfer, path: Path) -> Outcome {
-        self.block.has_written = true;
+        self.block.idleness.has_written |= transfer.address.space != Space::Parameter;
         match transfer.ty.bytes() {
             1 => self.store_of::<1>(transfer, path),
             2 => self.store_of::<2>(transfer, path),
@@ -77,10 +86,9 @@ impl Running<'_, '_> {
     }
 
     pub(super) fn atomic(&mut self, atomic: &Atomic, path: Path) -> Outcome {
-        let Atomic { address, update, mode, to, from, strength } = *atomic;
+        let Atomic { address, update, mode, to, from, strength, polls } = *atomic;
         let (request, addresses) = self.request(address, path, mode.ty.bytes(), true, strength);
-        let (mut has_changed, mut has_left) = (false, false);
-        self.note_poll();
+        let mut has_changed = false;
         self.visit(&request, &addresses, &mut |mut group, rows| {
             let mode = Mode { ftz: mode.ftz && !group.is_shared, ..mode };
             for lane in lanes(group.mask) {
@@ -90,12 +98,14 @@ impl Running<'_, '_> {
                 group.note_write(lane, &|at| (new >> (at * 8)) as u8)?;
                 set_number(group.bytes(lane), new);
                 rows[to as usize][lane] = old;
-                *(if new == old { &mut has_left } else { &mut has_changed }) = true;
+                has_changed |= new != old;
             }
             Ok(())
         })?;
-        self.has_polled |= has_left;
-        self.block.has_written |= has_changed;
+        if polls {
+            self.note_poll(&addresses, &[to], path.mask);
+        }
+        self.block.idleness.has_written |= has_changed;
         Ok(())
     }
 
@@ -104,7 +114,6 @@ impl Running<'_, '_> {
         let (write, targets) = self.request(copy.to, path, copy.bytes, true, Strength::Plain);
         for lane in lanes(path.mask) {
             let (path, mut bytes) = (Path { mask: 1 << lane, ..path }, [0; 16]);
-            self.check_ahead(&write, &targets, lane)?;
             let read = self.warp.rows[copy.read as usize][lane] as u32 as usize;
             if read > copy.bytes {
                 return Err(self.fault(
@@ -129,6 +138,13 @@ impl Running<'_, '_> {
                     },
                 )?;
             }
+            // It may land at any time from now on, so what came before must be in order already.
+            self.visit(&Request { path, ..write }, &targets, &mut |mut group, _| {
+                group.check_write::<false>(lane, &|at| bytes[at])
+            })?;
+            if self.warp.lanes[lane].copies.len() == MAX_PENDING {
+                self.land_oldest(lane)?;
+            }
             let state = &mut self.warp.lanes[lane];
             state.copies.push_back(PendingCopy {
                 pc: path.pc,
@@ -143,24 +159,25 @@ impl Running<'_, '_> {
     pub(super) fn finish_copies(&mut self, groups_left: usize, mask: u32) -> Outcome {
         for lane in lanes(mask) {
             let done = self.warp.lanes[lane].groups.saturating_sub(groups_left);
-            while self.warp.lanes[lane].copies.front().is_some_and(|copy| copy.group < done)
-                && let Some(PendingCopy { pc, address, bytes, .. }) =
-                    self.warp.lanes[lane].copies.pop_front()
-                && let Op::AsyncCopy(copy) = &self.machine.code.instructions[pc as usize].op
-            {
-                let (request, _) = self.request(
-                    copy.to,
-                    Path { pc, mask: 1 << lane },
-                    copy.bytes,
-                    true,
-                    Strength::Plain,
-                );
-                self.visit(&request, &[address; WARP], &mut |mut group, _| {
-                    group.note_write(lane, &|at| bytes[at])?;
-                    group.bytes(lane).iter().zip(bytes).for_each(|(cell, byte)| cell.set(byte));
-                    Ok(())
-                })?;
+            while self.warp.lanes[lane].copies.front().is_some_and(|copy| copy.group < done) {
+                self.land_oldest(lane)?;
             }
+        }
+        Ok(())
+    }
+
+    fn land_oldest(&mut self, lane: usize) -> Outcome {
+        if let Some(PendingCopy { pc, address, bytes, .. }) =
+            self.warp.lanes[lane].copies.pop_front()
+            && let Op::AsyncCopy(copy) = &self.machine.code.instructions[pc as usize].op
+        {
+            let path = Path { pc, mask: 1 << lane };
+            let (request, _) = self.request(copy.to, path, copy.bytes, true, Strength::Plain);
+            self.visit(&request, &[address; WARP], &mut |mut group, _| {
+                group.note_write(lane, &|at| bytes[at])?;
+                group.bytes(lane).iter().zip(bytes).for_each(|(cell, byte)| cell.set(byte));
+                Ok(())
+            })?;
         }
         Ok(())
     }

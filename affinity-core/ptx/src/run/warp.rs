@@ -7,6 +7,7 @@ use super::fault::Fault;
 use super::machine::Machine;
 use super::order::Order;
 use super::shadow::Shadow;
+use super::waiting::{Idleness, Polls};
 use crate::types::{Row, WARP};
 
 /// Fresh local and shared memory reads as NaN in every float type.
@@ -45,6 +46,15 @@ pub(super) struct Lane {
     pub(super) calls: Vec<Activation>,
     pub(super) copies: VecDeque<PendingCopy>,
     pub(super) groups: usize,
+    /// The [`Lane::outer_call`] of its last write.
+    pub(super) wrote_in: Option<u32>,
+}
+
+impl Lane {
+    /// The kernel's own call instruction that it is inside.
+    pub(super) fn outer_call(&self) -> Option<u32> {
+        self.calls.first().map(|outer| outer.call)
+    }
 }
 
 #[derive(Default)]
@@ -60,6 +70,7 @@ pub(super) struct Warp {
     pub(super) ready: Vec<Path>,
     /// The lanes that spin on memory, and so let the others go first.
     pub(super) spinning: u32,
+    pub(super) polls: Polls,
     /// Those that wait for the rest of a shuffle, a vote or the like.
     pub(super) in_collective: Vec<Path>,
     /// Those that wait at a barrier, with its number.
@@ -111,8 +122,7 @@ pub(super) struct Common {
     pub(super) order: Order,
     /// How many more instructions it may execute.
     pub(super) budget: u64,
-    /// Whether it has changed memory in this round.
-    pub(super) has_written: bool,
+    pub(super) idleness: Idleness,
 }
 
 /// A warp while it runs.
@@ -120,8 +130,6 @@ pub(super) struct Running<'r, 'a> {
     pub(super) machine: &'r mut Machine<'a>,
     pub(super) block: &'r mut Common,
     pub(super) warp: &'r mut Warp,
-    /// Whether it has made a read that may be waiting for another thread, since its last loop began.
-    pub(super) has_polled: bool,
 }
 
 impl Running<'_, '_> {

@@ -138,3 +138,23 @@ fn an_asynchronous_copy_lands_when_it_is_waited_for() {
     grid(1, 6).starts(part, &[5, 6, 0, 0, u32::MAX, u32::MAX]);
     grid(1, 6).fails("cp.async.cg.shared.global [s], [x+16], 16;", &["elements 4 to 7 of `x`"]);
 }
+
+#[test]
+fn a_pointer_keeps_its_buffer_when_it_is_aligned_or_measured() {
+    for moved in [
+        "add.u64 u, x, 15; and.b64 v, u, -16;",
+        "and.b64 u, x, 15; add.u64 v, x, u;",
+        "rem.u64 u, x, 16; sub.u64 v, x, u;",
+        "or.b64 v, x, 4;",
+        "sub.u64 u, xi, x; add.u64 v, x, u;",
+    ] {
+        grid(1, 4).fails(&format!("{moved} ld.u32 a, [v+16];"), &["of `x`, which has 4"]);
+    }
+}
+
+#[test]
+fn copies_that_are_never_waited_for_do_not_pile_up() {
+    let body = "mov.u32 c, 0; again: cp.async.ca.shared.global [st], [xi], 4; add.u32 c, c, 1;
+                setp.lt.u32 p, c, 2000; @p bra again; ld.shared.u32 a, [st]; st.u32 [yi], a;";
+    grid(1, 1).starts(body, &[1]);
+}

@@ -89,3 +89,51 @@ fn blocks_can_wait_for_later_ones() {
     let body = "red.add.u32 [count], 1; spin: ld.volatile.u32 a, [count]; setp.lt.u32 p, a, 320; @p bra spin; st.u32 [yi], a;";
     grid(5, 64).with(".global .u32 count;").gives(body, |_| 320);
 }
+
+#[test]
+fn a_block_may_write_or_meet_at_barriers_while_it_waits() {
+    let rig = grid(3, 64).with(".global .u32 count;");
+    let wait = |read: &str| {
+        format!(
+            "setp.eq.u32 q, t, 0; @q red.add.u32 [count], 1;
+             spin: {read} setp.lt.u32 p, a, 3; @p bra spin; st.u32 [yi], a;"
+        )
+    };
+    rig.gives(&wait("ld.volatile.u32 a, [count]; add.u32 b, b, 1; st.u32 [yi], b;"), |_| 3);
+    let through_shared =
+        "@q ld.volatile.u32 b, [count]; @q st.u32 [s], b; bar.sync 0; ld.u32 a, [s]; bar.sync 0;";
+    rig.gives(&wait(through_shared), |_| 3);
+}
+
+#[test]
+fn blocks_that_wait_use_little_of_their_limit() {
+    let mut rig = grid(132, 1).with(".global .u32 count;");
+    rig.checks.instruction_limit = 10_000;
+    let body = "red.add.u32 [count], 1; spin: ld.volatile.u32 a, [count]; setp.lt.u32 p, a, 132; @p bra spin;";
+    rig.starts(body, &[]);
+}
+
+#[test]
+fn a_lock_may_be_taken_with_atomics_that_change_it() {
+    let body = "take: atom.add.u32 a, [y+4], 1; setp.ne.u32 p, a, 0; @p bra take;
+                red.add.u32 [y], 1; atom.exch.b32 a, [y+4], 0;";
+    grid(2, 40).starts(body, &[80]);
+}
+
+#[test]
+fn lanes_rejoin_after_a_loop_that_polls_without_waiting() {
+    for access in ["atom.max.u32 b, [s], 0;", "ld.volatile.u32 b, [xi];"] {
+        let body = format!(
+            "mov.u32 c, 0; again: {access} add.u32 c, c, 1; setp.lt.u32 p, t, 7;
+             setp.lt.and.u32 p, c, 5, p; @p add.u64 xi, xi, 4; @p bra again; activemask.b32 a; st.u32 [yi], a;"
+        );
+        grid(1, 32).gives(&body, |_| u32::MAX);
+    }
+}
+
+#[test]
+fn a_barrier_inside_a_function_has_the_place_of_its_call() {
+    let rig = grid(1, 64).with(".func meet(.reg .b64 to) { bar.sync 0; st.u32 [to], 1; }");
+    rig.fails("setp.lt.u32 p, t, 32; @p call meet, (yi); st.u32 [yi], 2;", &[NOT_ALL]);
+    rig.gives("call meet, (yi); setp.ge.u32 p, t, 32; @p ret; call meet, (yi);", |_| 1);
+}

@@ -93,3 +93,22 @@ fn the_limit_is_on_each_block_and_can_be_raised() {
     let spins = rig.run_text(&source("", "again: ld.volatile.u32 a, [y]; bar.sync 0; bra again;"));
     assert_eq!(spins.unwrap_err().check(), Some(Check::InstructionLimit));
 }
+
+#[test]
+fn printf_knows_the_corners_of_widths_and_precisions() {
+    let list = "st.u32 [list], -3; st.u32 [list+4], 7; st.u32 [list+8], 0; st.u32 [list+12], -1;
+                st.f64 [list+16], 1.5; st.f64 [list+24], 2.0; st.u32 [list+32], 8;";
+    assert_eq!(printed("%*d|%.0d|%.*f|%#.0f|%#.3o;", list), "7  ||1.500000|2.|010;".repeat(2));
+}
+
+#[test]
+fn free_is_refused_only_when_it_has_something_to_free() {
+    let rig = grid(1, 1).with(".extern .func free(.param .b64 block);");
+    rig.starts("call free, (0);", &[]);
+    rig.fails("call free, (y);", &["calls `free`, which the interpreter lacks"]);
+}
+
+#[test]
+fn a_special_register_that_is_lacking_is_not_called_malformed() {
+    grid(1, 1).fails("mov.u32 a, %reserved_smem_offset_1;", &["the special register"]);
+}

@@ -117,3 +117,62 @@ fn the_check_can_be_left_out() {
     rig.checks.races = false;
     rig.starts("st.u32 [y], i;", &[1]);
 }
+
+#[test]
+fn a_load_whose_value_a_thread_discards_does_not_race() {
+    let rig = grid(1, 64).with(".global .u32 total;");
+    for place in ["s", "total"] {
+        let body = |rest: &str| {
+            format!(
+                "{{ .reg .pred first, both; setp.eq.u32 first, t, 0; @first st.u32 [{place}], 7;
+                 bar.warp.sync -1; ld.u32 a, [{place}]; {rest} }}"
+            )
+        };
+        let select = |count| {
+            format!(
+                "add.u32 b, a, 1; setp.lt.u32 p, t, {count}; selp.b32 c, b, 0, p; st.u32 [yi], c;"
+            )
+        };
+        rig.starts(&body(&select(32)), &[8; 32]);
+        rig.fails(&body(&select(33)), &[RACE, "thread (32, 0, 0)"]);
+        rig.fails(&body(&(select(32) + "st.u32 [yi], a;")), &[RACE]);
+        rig.starts(
+            &body("setp.eq.u32 q, a, 7; and.pred both, first, q; @both st.u32 [yi], 1;"),
+            &[1],
+        );
+        let either =
+            "setp.ne.u32 q, a, 7; setp.ne.u32 p, t, 0; or.pred both, q, p; @!both st.u32 [yi], 1;";
+        rig.starts(&body(either), &[1]);
+        rig.fails(&body("setp.eq.u32 q, a, 7; selp.b32 c, a, 0, q; st.u32 [yi], c;"), &[RACE]);
+    }
+}
+
+#[test]
+fn an_asynchronous_copy_races_with_reads_that_come_before_its_start() {
+    let body = |between| {
+        format!(
+            "st.shared.u32 [st], 0; bar.sync 0; setp.lt.u32 p, t, 32; @p ld.shared.u32 a, [st+128]; {between}
+             @!p cp.async.ca.shared.global [st], [xi], 4; bar.sync 0; cp.async.wait_all;"
+        )
+    };
+    grid(1, 64).starts(&body("bar.sync 0;"), &[]);
+    grid(1, 64).fails(&body(""), &[RACE]);
+    grid(1, 64).starts("cp.async.ca.shared.global [s], [x], 4; cp.async.wait_all;", &[]);
+}
+
+#[test]
+fn only_a_warp_that_has_polled_sees_what_a_fence_published() {
+    let body = |between| {
+        format!(
+            "setp.eq.u32 p, i, 0; @p st.u32 [y], 5; membar.gl; {between}
+             setp.eq.u32 p, i, 96; @p ld.u32 b, [y]; @p st.u32 [yi], 0;"
+        )
+    };
+    let (rig, poll) = (
+        grid(2, 64).with(".global .u32 flag;"),
+        "setp.eq.u32 q, t, 0; @q ld.volatile.u32 a, [flag];",
+    );
+    rig.starts(&body(format!("{poll} bar.sync 0;")), &[5]);
+    rig.fails(&body(poll.to_owned()), &[RACE]);
+    rig.fails(&body("atom.add.u32 a, [flag], 1;".to_owned()), &[RACE]);
+}
