@@ -2,7 +2,7 @@
 # Runs a bundle from scripts/gpu-bundle.sh on a GPU host.
 #
 #   ./run.sh                every step
-#   ./run.sh suite bench    only these, of: suite engines candle examples pytorch memcheck bench
+#   ./run.sh suite bench    only these, of: suite engines candle gpt2 examples pytorch memcheck bench
 #
 # The suite and the benchmark run once for each device map in MAPS, which is "0 0,0" unless set.
 set -uo pipefail
@@ -15,7 +15,7 @@ try() {
 }
 
 steps=("$@")
-[ $# -gt 0 ] || steps=(suite engines candle examples pytorch memcheck bench)
+[ $# -gt 0 ] || steps=(suite engines candle gpt2 examples pytorch memcheck bench)
 for step in "${steps[@]}"; do
     case "$step" in
         suite)
@@ -27,12 +27,15 @@ for step in "${steps[@]}"; do
         candle)
             try ./candle-ops
             ;;
+        gpt2)
+            try python3 gpt2/reference.py gpu gpt2/gpt2 gpt2/tokenizer.json
+            ;;
         examples)
             try env AFFINITY_DEVICES=0 examples/quickstart
             for example in examples/*; do try "$example"; done
             ;;
         pytorch)
-            try python3 pytorch/*.py pytorch/*.so
+            for script in pytorch/*.py; do try python3 "$script" pytorch/*.so; done
             ;;
         memcheck)
             for example in examples/*; do

@@ -7,10 +7,10 @@ use crate::alloc::arena::Arena;
 use crate::alloc::temporaries::{Saved, Temporaries};
 use crate::context::slot::Slot;
 use crate::device::scope::Scope;
-use crate::device::tagged::{Tagged, device_value};
+use crate::device::tagged::tagged;
 use crate::driver::RawGraph;
 use crate::queue::Queue;
-use crate::track::capture;
+use crate::track::capture::{self, Participant};
 use crate::track::escape::Watching;
 use crate::track::replay::GraphUses;
 use crate::{ANY, Active, Capturing, Device, NotCapturing, Result};
@@ -41,6 +41,7 @@ pub struct Graph<const N: usize> {
     slot: &'static Slot,
     raw: RawGraph,
     uses: GraphUses,
+    participants: Vec<Arc<dyn Participant>>,
     saved: Vec<Saved>,
     arena: Arc<Mutex<Arena>>,
 }
@@ -53,15 +54,7 @@ impl<const N: usize> Graph<N> {
 }
 
 // SAFETY: `Graph` has C's layout, and no field's type depends on `N`.
-unsafe impl Tagged for Graph<ANY> {
-    type On<const N: usize> = Graph<N>;
-    const WHAT: &'static str = "graph";
-
-    fn slot(&self) -> usize {
-        self.slot.index
-    }
-}
-device_value!([] Graph<ANY>, Graph<N>);
+tagged!(unsafe [] Graph<ANY>, Graph<N>, "graph", |it| it.slot.index);
 
 impl<const N: usize> Drop for Graph<N> {
     fn drop(&mut self) {
@@ -101,7 +94,8 @@ impl OpenCapture<'_> {
             });
         }
         let uses = GraphUses::new(capture::take_uses(queue));
-        Some(ended.map(|raw| Graph { slot, raw, uses, saved, arena }))
+        let participants = capture::take_participants(queue);
+        Some(ended.map(|raw| Graph { slot, raw, uses, participants, saved, arena }))
     }
 }
 
@@ -116,7 +110,7 @@ impl Drop for OpenCapture<'_> {
 impl<const N: usize, S> Device<N, S> {
     /// Records, without running it, the work that `body` queues through the token that it is given.
     ///
-    /// Kernels, library calls, copies within the device, fills and annotated functions made of those
+    /// Kernels, library calls, collectives, copies within the device, fills and annotated functions made of those
     /// can be captured. A buffer allocated in `body` is allocated once, and serves every replay. If it is
     /// dropped there too, later ones reuse its memory.
     /// Whatever waits for the device or involves host memory is an error.
@@ -199,11 +193,14 @@ impl<const N: usize, S> Device<N, S> {
         queue.refuse_capture("a replay")?;
         // SAFETY: the graph keeps alive what it uses, `&mut` keeps other launches of it out, and
         // `submit` binds and orders.
-        graph.uses.submit(queue, || unsafe {
+        let mut launch = || unsafe {
             for &Saved { to, from, bytes } in &graph.saved {
                 queue.slot.driver.copy(to, from, bytes, queue.stream)?;
             }
             queue.slot.driver.launch_graph(graph.raw, queue.stream)
-        })
+        };
+        graph
+            .uses
+            .submit(queue, || capture::replay_through(&graph.participants, queue, &mut launch))
     }
 }

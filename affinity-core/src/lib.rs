@@ -42,6 +42,7 @@
 //! | keep state per device | [`PerDevice`], [`on_each_device`] |
 //! | call cuBLAS and its siblings | `Device::blas` and the like, each with its feature; the [`handle`] pool |
 //! | run collectives | the `nccl` module |
+//! | split a model over GPUs | the `mesh` module |
 //! | call other CUDA code | [`#[launchers]`](launchers), [`Device::with_raw`], [`interop`] |
 //! | test without a GPU | the `sim` module |
 //!
@@ -61,6 +62,8 @@ mod kernel;
 mod libraries;
 mod memory;
 #[cfg(feature = "nccl")]
+pub mod mesh;
+#[cfg(feature = "nccl")]
 pub mod nccl;
 mod queue;
 mod raw;
@@ -74,13 +77,18 @@ mod track;
 #[path = "support/mod.rs"]
 pub mod __private;
 // Compile errors mention these, and rustc would otherwise print them with the module above.
+#[cfg(feature = "nccl")]
+#[doc(hidden)]
+pub use __private::{
+    AllowedWith, DiffersByRank, MeshArgument, NotReduced, RankResult, Reduced, WritesCopies,
+};
 #[doc(hidden)]
 pub use __private::{
     Arithmetic, AsDevice, KernelData, KernelValue, Length, ReturnsResult, Scope, Status,
-    StreamHandle,
+    StreamHandle, Tagged,
 };
 
-pub use affinity_macros::{kernels, launchers, on_device};
+pub use affinity_macros::{DeviceValue, kernels, launchers, on_device};
 pub use bytemuck::{self, Pod};
 pub use cudarc;
 

@@ -1,7 +1,9 @@
-//! The `#[on_device]`, `#[kernels]` and `#[launchers]` attributes. Depend on `affinity-core`, which re-exports them
+//! The `#[on_device]`, `#[kernels]` and `#[launchers]` attributes, `each!` and a derive. Depend on `affinity-core`, which re-exports them
 //! and holds everything they do at run time.
 
 mod cuda;
+mod device_value;
+mod each;
 #[cfg(test)]
 mod fuzz;
 mod kernels;
@@ -209,4 +211,42 @@ pub fn kernels(args: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_attribute]
 pub fn launchers(args: TokenStream, item: TokenStream) -> TokenStream {
     kernels::attribute(kernels::Kind::Launcher, args.into(), item.into()).into()
+}
+
+/// Lets a struct go in a `PerDevice`, or be the part of a mesh value.
+///
+/// The struct's device is its only constant parameter, or the one called `N`. A field whose type names that is a buffer,
+/// a stream or the like, another such struct, or a `Vec`, an `Option` or an array of those. Other fields can be anything.
+/// A type with no device is host data, which `each!` can lend to every rank.
+///
+/// ```
+/// use affinity_core::{ANY, Device, DeviceValue, DeviceVec, PerDevice};
+///
+/// #[derive(DeviceValue)]
+/// struct Table<const N: usize> {
+///     name: String,
+///     columns: Vec<DeviceVec<N, u32>>,
+/// }
+///
+/// static TABLE: PerDevice<Table<ANY>> = PerDevice::new();
+///
+/// # affinity_core::configure("sim:2")?;
+/// let table: &Table<1> = TABLE.get_or_try_init(Device::<1>::open()?, |gpu| {
+///     Ok(Table { name: "squares".to_owned(), columns: vec![gpu.upload(&[0, 1, 4])?] })
+/// })?;
+/// assert_eq!((table.name.as_str(), table.columns[0].len()), ("squares", 3));
+/// # Ok::<(), affinity_core::Error>(())
+/// ```
+///
+/// If `affinity-core` has another name, add `#[device_value(crate = path)]`.
+#[proc_macro_derive(DeviceValue, attributes(device_value))]
+pub fn derive_device_value(item: TokenStream) -> TokenStream {
+    device_value::derive(item.into()).into()
+}
+
+/// What `each!` expands to, after the path of its crate.
+#[doc(hidden)]
+#[proc_macro]
+pub fn expand_each(input: TokenStream) -> TokenStream {
+    each::expand(input.into()).into()
 }

@@ -1,4 +1,4 @@
-//! Token helpers that both attributes use.
+//! Token helpers that the macros share.
 
 use proc_macro2::{Delimiter, Group, Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};

@@ -169,7 +169,7 @@ fn a_library_call_and_a_collective_are_named() -> Outcome {
         let reduced = outer.capture(|gpu| {
             gpu.zero(&mut x).and(rank.all_reduce_in_place(rank.device(), &mut x, Reduction::Sum))
         });
-        escaped(reduced, "`all_reduce`", "between the replays of two graphs");
+        escaped(reduced, "`all_reduce`", "through `gpu.nccl(&communicator)`");
         Ok(())
     })
 }

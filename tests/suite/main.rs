@@ -37,6 +37,7 @@ mod kernels;
 mod launchers;
 mod libraries;
 mod memory;
+mod mesh;
 mod nvrtc;
 mod pitched;
 mod reliability;
@@ -67,6 +68,7 @@ topics!(
     launchers,
     libraries,
     memory,
+    mesh,
     nvrtc,
     pitched,
     reliability,

@@ -21,8 +21,11 @@ const ANSWER: &str = "answer: ";
 const LEN: usize = (64 << 20) / size_of::<f32>();
 /// About how long the samples take in all, in seconds.
 const BUDGET: f64 = 11.0;
+/// A decoder's call, of which only the host's time is taken: how long it is, and how many make a sample.
+const SMALL: usize = (32 << 10) / size_of::<f32>();
+const CALLS: u32 = 16;
 /// A raw call has no timeout, so a rank ends itself after this.
-const LIMIT: Duration = Duration::from_secs(60);
+const LIMIT: Duration = Duration::from_secs(90);
 
 #[repr(C)]
 struct RawId([u8; UniqueId::BYTES]);
@@ -104,6 +107,14 @@ pub fn run(table: &mut Table) {
         None,
         &mut || sample("ours"),
     );
+    for (stream, target) in
+        [("the token's stream", Target::Raw(1.15)), ("its own stream", Target::None)]
+    {
+        let what = format!("queue an all-reduce of 32 KiB on {stream}");
+        table.row(&what, target, 41, Some(&mut || sample("small, raw")), None, &mut || {
+            sample(stream)
+        });
+    }
     let mut ranks = ranks.into_inner();
     for rank in &mut ranks {
         rank.tell("end");
@@ -141,18 +152,40 @@ fn serve(gpu: &Device<0, Bound>, rank: u8) {
         })
         .unwrap();
 
+    let pair = |gpu: &Device<0, Bound>| {
+        (gpu.zeros::<f32>(SMALL).unwrap(), gpu.zeros::<f32>(SMALL).unwrap())
+    };
+    let ((small, mut small_sum), (decoded, mut decoded_sum)) = (pair(gpu), own_stream.run(pair));
+
     for order in orders.take_while(|order| order != "end") {
-        let seconds = if order == "raw" {
-            per_call(1, || unsafe {
-                assert_eq!(all_reduce(from, to, LEN, FLOAT, SUM, comm, raw_stream.cast()), 0);
-                stream::synchronize(raw_stream).unwrap();
-            })
-        } else {
-            per_call(1, || {
+        let raw = |len| {
+            assert_eq!(unsafe { all_reduce(from, to, len, FLOAT, SUM, comm, raw_stream.cast()) }, 0)
+        };
+        let wait_for_raw = || unsafe { stream::synchronize(raw_stream) }.unwrap();
+        let seconds = match order.as_str() {
+            "raw" => per_call(1, || {
+                raw(LEN);
+                wait_for_raw();
+            }),
+            "ours" => per_call(1, || {
                 world.all_reduce(gpu, &source, &mut ours, Reduction::Sum).unwrap();
                 world.synchronize().unwrap();
-            })
+            }),
+            "small, raw" => per_call(CALLS, || raw(SMALL)),
+            "its own stream" => per_call(CALLS, || {
+                world.all_reduce(gpu, &small, &mut small_sum, Reduction::Sum).unwrap()
+            }),
+            _ => own_stream.run(|gpu| {
+                per_call(CALLS, || {
+                    gpu.nccl(&world)
+                        .unwrap()
+                        .all_reduce(&decoded, &mut decoded_sum, Reduction::Sum)
+                        .unwrap()
+                })
+            }),
         };
+        wait_for_raw();
+        world.synchronize().unwrap();
         println!("{ANSWER}{seconds}");
     }
     for sums in [&ours, &theirs] {

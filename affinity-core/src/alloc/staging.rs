@@ -12,6 +12,7 @@ use super::pinned::{self, Pinned};
 use crate::base::process;
 use crate::base::sync::lock;
 use crate::context::slot::Slot;
+use crate::context::unmatched;
 use crate::queue::reactor;
 use crate::queue::recorded::RecordedEvent;
 use crate::{ErrorKind, Result};
@@ -103,7 +104,7 @@ fn watch(mut chunks: MutexGuard<'_, Chunks>) {
 pub(crate) struct Chunk(Option<Pinned>);
 
 impl Chunk {
-    /// A chunk, if the limit leaves one and the system can pin it.
+    /// A chunk, if the limit leaves one and it can be pinned now.
     pub(crate) fn take(slot: &'static Slot) -> Result<Option<Self>> {
         slot.check()?;
         let chunks = lock(&CHUNKS);
@@ -127,9 +128,11 @@ impl Chunk {
         let mut chunk = Self(None);
         if pinned::may_be_supported(slot) {
             let pin = |block| Pinned::new(slot, block, CHUNK_BYTES).map_err(|(error, _)| error);
-            chunk.0 = match HostBlock::zeroed(CHUNK_BYTES, 1).and_then(pin) {
-                Err(error) if error.kind() != ErrorKind::OutOfMemory => return Err(error),
-                pinned => pinned.ok().filter(|pinned| pinned.bytes > 0),
+            chunk.0 = match unmatched::unless_any(|| {
+                HostBlock::zeroed(CHUNK_BYTES, 1).and_then(pin)
+            }) {
+                Some(Err(error)) if error.kind() != ErrorKind::OutOfMemory => return Err(error),
+                pinned => pinned.and_then(Result::ok).filter(|pinned| pinned.bytes > 0),
             };
         }
         Ok(chunk.0.is_some().then_some(chunk))

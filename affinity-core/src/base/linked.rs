@@ -24,7 +24,7 @@ fn cudarc_links() -> bool {
 }
 
 /// The file that holds a function, where the system tells.
-pub(super) fn file_of(function: *const c_void) -> Option<PathBuf> {
+pub(crate) fn file_of(function: *const c_void) -> Option<PathBuf> {
     #[cfg(all(target_os = "linux", not(miri)))]
     // SAFETY: the struct is all pointers, and the name is a C string that lives as the library does.
     unsafe {

@@ -8,6 +8,7 @@ use std::cell::Cell;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use super::unmatched;
 use crate::base::process;
 use crate::base::sync::lock;
 
@@ -57,13 +58,20 @@ impl Captures {
         call()
     }
 
-    /// Runs a call that would break a capture, unless one is running.
-    pub(crate) fn unless_running<R>(&self, call: impl FnOnce() -> R) -> Option<R> {
-        let state = lock(&self.state);
-        (state.running == 0).then(|| self.synchronizing(state, call))
+    #[cfg(feature = "nccl")]
+    pub(crate) fn is_running(&self) -> bool {
+        lock(&self.state).running > 0
     }
 
-    /// Likewise, once the running captures have ended, if that is within `limit`.
+    /// Runs a call that would break a capture, unless one is running or a collective is [`unmatched`].
+    pub(crate) fn unless_running<R>(&self, call: impl FnOnce() -> R) -> Option<R> {
+        unmatched::unless_any(|| {
+            let state = lock(&self.state);
+            (state.running == 0).then(|| self.synchronizing(state, call))
+        })?
+    }
+
+    /// Runs a call that would break a capture, once the running ones have ended, if that is within `limit`.
     #[allow(dead_code, reason = "only some features have such calls")]
     pub(crate) fn between<R>(&self, limit: Duration, call: impl FnOnce() -> R) -> Option<R> {
         let mut state = lock(&self.state);
@@ -75,20 +83,23 @@ impl Captures {
         (state.running == 0).then(|| self.synchronizing(state, call))
     }
 
-    /// Runs a clean-up that would break a capture: now, or when the last one ends.
-    pub(crate) fn after(&self, clean_up: impl FnOnce() + Send + 'static) {
+    /// Runs a clean-up that would break a capture: now, or when the last one has ended and no collective is
+    /// [`unmatched`].
+    pub(crate) fn after(&'static self, clean_up: impl FnOnce() + Send + 'static) {
         if !process::is_running() {
             return clean_up();
         }
-        let mut state = lock(&self.state);
-        if state.running > 0 {
-            return state.postponed.push(Box::new(clean_up));
-        }
-        self.synchronizing(state, clean_up);
+        unmatched::after(|| {
+            let mut state = lock(&self.state);
+            if state.running > 0 {
+                return state.postponed.push(Box::new(clean_up));
+            }
+            self.synchronizing(state, clean_up);
+        });
     }
 
     /// Holds such calls off until the guard drops.
-    pub(crate) fn start(&self) -> CaptureGuard<'_> {
+    pub(crate) fn start(&'static self) -> CaptureGuard {
         let mut state = lock(&self.state);
         if OPEN_HERE.get() == 0 {
             let stands_back = |state: &mut State| {
@@ -113,9 +124,9 @@ impl Drop for DeviceSync<'_> {
     }
 }
 
-pub(crate) struct CaptureGuard<'a>(&'a Captures);
+pub(crate) struct CaptureGuard(&'static Captures);
 
-impl Drop for CaptureGuard<'_> {
+impl Drop for CaptureGuard {
     fn drop(&mut self) {
         OPEN_HERE.set(OPEN_HERE.get() - 1);
         let mut state = lock(&self.0.state);
@@ -127,7 +138,7 @@ impl Drop for CaptureGuard<'_> {
         (state.is_cleaning_up, state.is_stuck) = (true, false);
         self.0.synchronizing(state, || {
             for clean_up in postponed {
-                clean_up();
+                self.0.after(clean_up);
             }
             lock(&self.0.state).is_cleaning_up = false;
         });

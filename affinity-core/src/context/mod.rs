@@ -6,3 +6,4 @@ pub(crate) mod captures;
 pub(crate) mod entered;
 pub(crate) mod peer_access;
 pub(crate) mod slot;
+pub(crate) mod unmatched;

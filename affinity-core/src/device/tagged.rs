@@ -1,46 +1,94 @@
-//! Changing the `N` of one of our own types, where it is only a tag.
+//! Changing the `N` of a type, where it is only a tag.
 
-use crate::{Device, Error, Result};
+use crate::{ANY, Device, Error, Result};
 
-mod sealed {
-    /// One of our own types, written with `ANY`, whose `N` is only a tag.
-    ///
-    /// # Safety
-    /// `On<N>` has the layout and the invariants of `Self` for every `N`, save that it is on slot `N`.
-    pub unsafe trait Tagged: Sized + 'static {
-        type On<const N: usize>: 'static;
-        /// What to call it in a message.
-        const WHAT: &'static str;
-        fn slot(&self) -> usize;
-    }
+/// A type, written with `ANY`, whose `N` is only a tag.
+///
+/// # Safety
+/// Wherever `check::<N>` compiles, `On<N>` has the layout and the invariants of `Self`, save that it is on slot
+/// `N`. It succeeds only if all of the value is on `slot`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a field of a `DeviceValue`",
+    label = "this field names the struct's device",
+    note = "it can be a buffer, a stream or the like, a struct with `#[derive(DeviceValue)]`, or a `Vec`, an `Option` or an array of those"
+)]
+pub unsafe trait Tagged: Sized + 'static {
+    /// The same type on device `N`.
+    type On<const N: usize>: 'static;
+    /// Refuses a value that is not all on `slot`, before it is typed with `N`.
+    fn check<const N: usize>(&self, slot: usize) -> Result<()>;
 }
-pub(crate) use sealed::Tagged;
 
-pub(crate) fn erase<V: Tagged, const N: usize>(value: V::On<N>) -> V {
+/// Forgets the device in a type.
+pub fn erase<V: Tagged, const N: usize>(value: V::On<N>) -> V {
+    // Naming it has its checks of the layout compiled.
+    let _: fn(&V, usize) -> Result<()> = V::check::<N>;
     // SAFETY: `Tagged` promises one layout, every device is an `ANY`, and the original is not dropped.
     unsafe { std::mem::transmute_copy::<V::On<N>, V>(&std::mem::ManuallyDrop::new(value)) }
 }
 
-pub(super) fn check<V: Tagged, const N: usize>(value: &V, gpu: &Device<N>) -> Result<()> {
-    if value.slot() == gpu.slot() {
-        Ok(())
-    } else {
-        Err(Error::wrong_device(V::WHAT, value.slot(), gpu.slot()))
-    }
-}
-
-pub(crate) fn retag<'a, V: Tagged, const N: usize>(
+/// Types values as `gpu`'s, if they are on its device.
+pub fn retag<'a, V: Tagged, const N: usize>(
     values: &'a [V],
     gpu: &Device<N>,
 ) -> Result<&'a [V::On<N>]> {
-    values.iter().try_for_each(|value| check(value, gpu))?;
+    values.iter().try_for_each(|value| value.check::<N>(gpu.slot()))?;
     // SAFETY: `Tagged` promises one layout, and each value is on the token's slot.
     Ok(unsafe { std::slice::from_raw_parts(values.as_ptr().cast(), values.len()) })
 }
 
-/// Implements [`DeviceValue`](crate::DeviceValue) for a [`Tagged`] type. A blanket impl would bar the others.
-macro_rules! device_value {
-    ([$($generics:tt)*] $any:ty, $on:ty) => {
+/// Refuses `what` unless it is on the slot that is wanted.
+#[inline]
+pub(crate) fn same_slot(what: &str, have: usize, want: usize) -> Result<()> {
+    if have == want { Ok(()) } else { Err(Error::wrong_device(what, have, want)) }
+}
+
+// SAFETY: a token is a transparent wrapper of a queue, whatever its `N`.
+#[diagnostic::do_not_recommend]
+unsafe impl Tagged for &'static Device<ANY> {
+    type On<const N: usize> = &'static Device<N>;
+
+    fn check<const N: usize>(&self, slot: usize) -> Result<()> {
+        same_slot("token", self.slot(), slot)
+    }
+}
+
+macro_rules! containers {
+    ($([$($generics:tt)*] $any:ty, $on:ty;)*) => {$(
+        // SAFETY: the standard library lays it out by its element's layout alone, which is the same for every `N`.
+        #[diagnostic::do_not_recommend]
+        unsafe impl<V: Tagged, $($generics)*> Tagged for $any {
+            type On<const N: usize> = $on;
+
+            fn check<const N: usize>(&self, slot: usize) -> Result<()> {
+                const { assert!(size_of::<Self>() == size_of::<$on>()) };
+                self.iter().try_for_each(|value| value.check::<N>(slot))
+            }
+        }
+    )*};
+}
+containers! {
+    [] Vec<V>, Vec<V::On<N>>;
+    [] Option<V>, Option<V::On<N>>;
+    [const K: usize] [V; K], [V::On<N>; K];
+}
+
+/// Implements [`Tagged`] and [`DeviceValue`](crate::DeviceValue) for one of our types, given what to call it and
+/// how to find its slot. A blanket impl of the second would bar the others.
+macro_rules! tagged {
+    (unsafe [$($generics:tt)*] $any:ty, $on:ty, $what:literal, |$value:ident| $slot:expr) => {
+        // SAFETY: whoever wrote `unsafe` has said why the layout is the same for every `N`.
+        #[diagnostic::do_not_recommend]
+        unsafe impl<$($generics)*> $crate::device::tagged::Tagged for $any {
+            type On<const N: usize> = $on;
+
+            #[inline]
+            fn check<const N: usize>(&self, slot: usize) -> $crate::Result<()> {
+                let $value = self;
+                $crate::device::tagged::same_slot($what, $slot, slot)
+            }
+        }
+
         impl<$($generics)*> $crate::DeviceValue for $any {
             type Owned<const N: usize> = $on;
             type Ref<'a, const N: usize> = &'a $on;
@@ -55,4 +103,4 @@ macro_rules! device_value {
         }
     };
 }
-pub(crate) use device_value;
+pub(crate) use tagged;

@@ -2,37 +2,19 @@
 
 use std::sync::{Mutex, MutexGuard};
 
-use super::tagged::{Tagged, check, erase, retag};
+use super::tagged::{Tagged, erase, retag};
 use crate::base::sync::lock;
 use crate::{Device, Result};
 
 /// What a [`PerDevice`](crate::PerDevice) can hold: a type written with [`ANY`](crate::ANY), which has a twin for each `N`.
 ///
-/// It is implemented for buffers, streams, events, graphs, sparse matrices, plans and generators, for
+/// It is implemented for buffers, streams, events, graphs, communicators, sparse matrices, plans and generators, for
 /// a `Vec` or a `Mutex` of those, for numbers, for [`Untagged`] values and for tuples of any of
-/// these. A struct of your own implements it with safe code:
-///
-/// ```
-/// use affinity_core::{ANY, Device, DeviceSlice, DeviceValue, DeviceVec, Result};
-///
-/// struct Table<const N: usize> { rows: usize, data: DeviceVec<N> }
-/// struct TableRef<'a, const N: usize> { rows: usize, data: &'a DeviceSlice<N> }
-///
-/// impl DeviceValue for Table<ANY> {
-///     type Owned<const N: usize> = Table<N>;
-///     type Ref<'a, const N: usize> = TableRef<'a, N>;
-///
-///     fn into_any<const N: usize>(table: Table<N>) -> Self {
-///         Table { rows: table.rows, data: table.data.into_any() }
-///     }
-///     fn on<'a, const N: usize>(&'a self, gpu: &Device<N>) -> Result<TableRef<'a, N>> {
-///         Ok(TableRef { rows: self.rows, data: self.data.on(gpu)? })
-///     }
-/// }
-/// ```
+/// these. A struct of your own can [derive it](macro@crate::DeviceValue), or implement it with safe code.
 #[diagnostic::on_unimplemented(
     message = "a `PerDevice` cannot hold `{Self}`",
-    note = "write device types with `ANY`, as in `PerDevice<DeviceVec<ANY, u32>>`, and wrap other values in `Untagged`"
+    note = "write device types with `ANY`, as in `PerDevice<DeviceVec<ANY, u32>>`, and wrap other values in `Untagged`",
+    note = "a struct of your own needs `#[derive(DeviceValue)]`"
 )]
 pub trait DeviceValue: Sized + 'static {
     /// The value as it is made on device `N`.
@@ -45,6 +27,9 @@ pub trait DeviceValue: Sized + 'static {
     /// Puts the device back in the type, after checking it.
     fn on<'a, const N: usize>(&'a self, gpu: &Device<N>) -> Result<Self::Ref<'a, N>>;
 }
+
+/// A derived [`DeviceValue`] that has no device in its type.
+pub trait Plain {}
 
 impl<V: Tagged> DeviceValue for Vec<V> {
     type Owned<const N: usize> = Vec<V::On<N>>;
@@ -71,7 +56,7 @@ impl<V: Tagged> DeviceValue for Mutex<V> {
 
     fn on<'a, const N: usize>(&'a self, gpu: &Device<N>) -> Result<Locked<'a, N, V>> {
         let guard = lock(self);
-        check(&*guard, gpu).map(|()| Locked(guard))
+        guard.check::<N>(gpu.slot()).map(|()| Locked(guard))
     }
 }
 

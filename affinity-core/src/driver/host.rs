@@ -36,6 +36,16 @@ impl HostWork {
     }
 }
 
+/// Work in two parts, between which the stream stops until `is_open` says yes.
+pub(crate) struct Collective {
+    pub(crate) before: Vec<HostWork>,
+    pub(crate) is_open: Arc<dyn Fn() -> bool + Send + Sync>,
+    pub(crate) after: Vec<HostWork>,
+}
+
+/// It is called each time that a collective is queued, so at each replay of a graph.
+pub(crate) type NextLaunch = Arc<dyn Fn() -> Collective + Send + Sync>;
+
 /// The memory that a kernel's pointers may lead to, as it is for one piece of work.
 pub(crate) trait Allocations {
     /// The start and the bytes of the live allocation of the work's device that holds an address,
@@ -162,12 +172,12 @@ impl<'a> HostMemory<'a> {
 pub(crate) trait Host: Sync {
     /// Queues work, after checking the current device, the stream, the memory and the ordering.
     fn enqueue(&self, stream: RawStream, work: HostWork) -> Result<()>;
-    /// Stops the stream at this point until `open` says yes. Other streams run meanwhile.
-    fn enqueue_barrier(
+    /// Queues or captures work that waits for other devices. Other streams run meanwhile.
+    fn enqueue_collective(
         &self,
         name: &'static str,
         stream: RawStream,
-        open: Arc<dyn Fn() -> bool + Send + Sync>,
+        next_launch: NextLaunch,
     ) -> Result<()>;
     /// Makes a stand-in for a library's handle on the current device.
     fn create_object(&self, name: &'static str) -> Result<usize>;

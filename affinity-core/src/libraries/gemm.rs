@@ -30,8 +30,9 @@ macro_rules! halves {
         impl Number for $half {
             const DATA_TYPE: c_int = $data_type;
 
+            #[inline]
             fn widen(self) -> f64 {
-                self.to_f64()
+                self.to_f32_const().into()
             }
 
             fn narrow(value: f64) -> Self {
@@ -348,15 +349,26 @@ impl Product {
         finish: impl Fn(usize, f64, C) -> C,
     ) {
         let (a, b) = self.operands(a, b);
-        for matrix in 0..count(self.batch) {
-            for (row, column) in
-                (0..count(self.m)).flat_map(|row| (0..count(self.n)).map(move |col| (row, col)))
-            {
-                let term = |i| {
-                    a[self.a.index(matrix, row, i)].widen()
-                        * b[self.b.index(matrix, i, column)].widen()
-                };
-                let sum: f64 = (0..count(self.k)).map(term).sum();
+        let (m, k) = (count(self.m), count(self.k));
+        for (matrix, column) in
+            (0..count(self.batch)).flat_map(|one| (0..count(self.n)).map(move |col| (one, col)))
+        {
+            let factors: Vec<f64> =
+                (0..k).map(|i| b[self.b.index(matrix, i, column)].widen()).collect();
+            // Either way `a` is read in the order in which it is stored.
+            let mut sums = vec![-0.0; m];
+            if self.a.transposed {
+                for (row, sum) in sums.iter_mut().enumerate().filter(|_| k > 0) {
+                    let line = &a[self.a.index(matrix, row, 0)..];
+                    *sum = line.iter().zip(&factors).map(|(a, b)| a.widen() * b).sum();
+                }
+            } else {
+                for (i, b) in factors.iter().enumerate().filter(|_| m > 0) {
+                    let line = &a[self.a.index(matrix, 0, i)..];
+                    sums.iter_mut().zip(line).for_each(|(sum, a)| *sum += a.widen() * b);
+                }
+            }
+            for (row, sum) in sums.into_iter().enumerate() {
                 let target = &mut c[self.c.index(matrix, row, column)];
                 *target = finish(row, self.alpha * sum, *target);
             }

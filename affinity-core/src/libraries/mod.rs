@@ -25,7 +25,7 @@ pub mod solver;
 #[cfg(feature = "cusparse")]
 pub mod sparse;
 mod status;
-mod value;
+pub(crate) mod value;
 
 /// What the crate root exports.
 pub(crate) mod exports {

@@ -8,7 +8,7 @@ use bytemuck::Pod;
 
 use super::region::Region;
 use super::slice::deref_to_slice;
-use crate::device::tagged::{Tagged, device_value};
+use crate::device::tagged::tagged;
 use crate::track::recycle;
 use crate::track::resource::Resource;
 use crate::{ANY, Device, Result};
@@ -84,12 +84,4 @@ impl<const N: usize, T> Drop for DeviceVec<N, T> {
 }
 
 // SAFETY: `DeviceVec` is a transparent wrapper of a region, whatever its `N`.
-unsafe impl<T: 'static> Tagged for DeviceVec<ANY, T> {
-    type On<const N: usize> = DeviceVec<N, T>;
-    const WHAT: &'static str = "buffer";
-
-    fn slot(&self) -> usize {
-        self.device().slot()
-    }
-}
-device_value!([T: 'static] DeviceVec<ANY, T>, DeviceVec<N, T>);
+tagged!(unsafe [T: 'static] DeviceVec<ANY, T>, DeviceVec<N, T>, "buffer", |it| it.device().slot());

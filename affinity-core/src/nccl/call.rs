@@ -1,5 +1,6 @@
 //! One call of one rank, with its types erased.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use super::element::{Reduction, Type};
@@ -77,15 +78,46 @@ impl fmt::Display for Call {
 }
 
 /// The ranks that a call involves. Calls among the same ones are matched in order.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Participants {
     Everyone,
     Pair { from: usize, to: usize },
 }
 
 /// The calls that match each other: one from each participant.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Round {
     pub(super) participants: Participants,
     pub(super) number: u64,
+}
+
+/// One rank's side of the calls among some participants. A rank that sends to itself has two.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Side {
+    pub(super) participants: Participants,
+    rank: usize,
+    sends: bool,
+}
+
+impl Side {
+    pub(super) fn of(rank: usize, call: &Call) -> Self {
+        let (participants, sends) = match call.operation {
+            Operation::Send { to } => (Participants::Pair { from: rank, to }, true),
+            Operation::Receive { from } => (Participants::Pair { from, to: rank }, false),
+            _ => (Participants::Everyone, false),
+        };
+        Self { participants, rank, sends }
+    }
+}
+
+/// How many calls each side has made.
+#[derive(Default)]
+pub(super) struct Rounds(BTreeMap<Side, u64>);
+
+impl Rounds {
+    pub(super) fn next(&mut self, side: Side) -> Round {
+        let made = self.0.entry(side).or_default();
+        *made += 1;
+        Round { participants: side.participants, number: *made }
+    }
 }

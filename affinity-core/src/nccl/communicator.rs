@@ -5,13 +5,18 @@ use std::time::Duration;
 
 use super::rank::{Rank, check_timeout};
 use super::{Element, Reduction, group};
+use crate::base::process;
+use crate::base::sync::lock;
+use crate::device::tagged::tagged;
+use crate::queue::recorded::RecordedEvent;
 use crate::queue::{Queue, reactor, results};
 use crate::{ANY, Buffer, BufferMut, Device, NotCapturing, Result};
 
 /// One rank of an NCCL communicator, on device `N`. It can move between threads.
 ///
-/// All ranks must make matching calls in the same order. Each call takes `gpu`, any token of the
-/// device, by which it tells that it is not inside a graph capture.
+/// All ranks must make matching calls in the same order. Those here take `gpu`, any token of the
+/// device, by which they tell that they are not inside a graph capture. [`Device::nccl`] has the same
+/// calls on a token's stream, which need only `&self` and can be captured.
 ///
 /// # Order
 /// Calls are queued on a stream of the communicator's own, and overlap with other work. They are
@@ -28,7 +33,8 @@ use crate::{ANY, Buffer, BufferMut, Device, NotCapturing, Result};
 /// The other ranks of this process are aborted with it. Those of other processes are not told, and a
 /// call that they have under way may end with its garbage and no error.
 ///
-/// Dropping waits for queued calls, for about the timeout at most, so that peers get their data.
+/// Dropping waits for queued calls, for about the timeout at most, so that peers get their data. A graph
+/// that holds its calls keeps the rank alive.
 ///
 /// ```
 /// use std::time::Duration;
@@ -47,6 +53,7 @@ use crate::{ANY, Buffer, BufferMut, Device, NotCapturing, Result};
 /// }
 /// # Ok::<(), affinity_core::Error>(())
 /// ```
+#[repr(transparent)]
 pub struct Communicator<const N: usize>(Rank);
 
 impl<const N: usize> Communicator<N> {
@@ -57,6 +64,19 @@ impl<const N: usize> Communicator<N> {
 
     pub(super) fn untyped(&self) -> &Rank {
         &self.0
+    }
+
+    /// Fails if the device or the rank has.
+    pub(crate) fn check(&self) -> Result<()> {
+        self.0.watchdog.check()
+    }
+
+    /// Ends the rank, and the others of this process.
+    pub(crate) fn abort(&self, cause: crate::Error) {
+        // In a forked child, a thread that is gone may have held a lock.
+        if process::is_running() {
+            self.0.watchdog.fail(cause);
+        }
     }
 
     /// The own token of this rank's device.
@@ -76,15 +96,15 @@ impl<const N: usize> Communicator<N> {
 
     /// How long a call may run. See [`set_timeout`](Self::set_timeout).
     pub fn timeout(&self) -> Duration {
-        self.0.timeout
+        lock(&self.0.watchdog.state).timeout
     }
 
     /// Sets how long each later call, or group, may run before this rank is aborted.
     ///
     /// The time that it is queued behind this device's other work does not count. The time that it
-    /// waits for a slower peer does. `Duration::MAX` is no limit.
+    /// waits for a slower peer does. `Duration::MAX` is no limit. [On a token's stream](super::Nccl), both count.
     pub fn set_timeout(&mut self, timeout: Duration) -> Result<()> {
-        check_timeout(timeout).map(|()| self.0.timeout = timeout)
+        check_timeout(timeout).map(|()| lock(&self.0.watchdog.state).timeout = timeout)
     }
 
     /// The same rank, with its slot known at run time only.
@@ -179,22 +199,27 @@ impl<const N: usize> Communicator<N> {
         group(|group| group.member(gpu, self)?.receive(target, from))
     }
 
-    /// Blocks until this rank's calls have finished, or it has failed.
+    /// Blocks until this rank's calls and our replays of them have finished, or it has failed.
     pub fn synchronize(&self) -> Result<()> {
-        self.0.check()?;
-        self.0.queue.record()?.synchronize()?;
-        self.0.check().and_then(|()| results::check(self.0.queue.slot))
+        self.0.watchdog.check()?;
+        self.0.watchdog.ends().iter().try_for_each(RecordedEvent::synchronize)?;
+        self.0.watchdog.check().and_then(|()| results::check(self.0.queue.slot))
     }
 
     /// [`synchronize`](Self::synchronize) without blocking the thread, on any executor.
     pub fn synchronize_async(&self) -> crate::Waiting<'_, ()> {
         crate::Waiting::new(async {
-            self.0.check()?;
-            reactor::after(self.0.queue.record()?, || ()).await?;
-            self.0.check().and_then(|()| results::check(self.0.queue.slot))
+            self.0.watchdog.check()?;
+            for end in self.0.watchdog.ends() {
+                reactor::after(end, || ()).await?;
+            }
+            self.0.watchdog.check().and_then(|()| results::check(self.0.queue.slot))
         })
     }
 }
+
+// SAFETY: it is a transparent wrapper of a rank, whatever its `N`.
+tagged!(unsafe [] Communicator<ANY>, Communicator<N>, "communicator", |it| it.device().slot());
 
 impl<const N: usize> std::panic::UnwindSafe for Communicator<N> {}
 impl<const N: usize> std::panic::RefUnwindSafe for Communicator<N> {}

@@ -1,9 +1,10 @@
 //! Where simulated ranks leave data for each other.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 
-use super::call::Round;
+use super::call::{Participants, Round, Rounds, Side};
+use crate::base::sync::lock;
 
 /// The data on its way between the ranks of one communicator.
 #[derive(Default)]
@@ -11,8 +12,19 @@ pub(super) struct Exchange(pub(super) Mutex<Board>);
 
 #[derive(Default)]
 pub(super) struct Board {
-    pub(super) rounds: HashMap<Round, Posts>,
-    pub(super) aborted: HashSet<usize>,
+    /// The calls that have been queued, a graph's at each replay.
+    pub(super) queued: Rounds,
+    pub(super) rounds: BTreeMap<Round, Posts>,
+    /// The sides that have made or captured a call.
+    pub(super) connected: BTreeMap<Participants, BTreeSet<Side>>,
+    pub(super) aborted: BTreeSet<usize>,
+}
+
+impl Exchange {
+    /// Lets a rank's calls end without its peers.
+    pub(super) fn abort(&self, rank: usize) {
+        lock(&self.0).aborted.insert(rank);
+    }
 }
 
 #[derive(Default)]

@@ -2,13 +2,15 @@
 
 use std::fmt;
 
+use smallvec::SmallVec;
+
 use super::call::{Call, Operation};
 use super::launch::{Batch, launch};
 use super::rank::check_rank;
 use super::{Communicator, Element, Reduction};
 use crate::base::size::same_length;
 use crate::driver::host::Access;
-use crate::queue::results;
+use crate::queue::Queue;
 use crate::track::usage::Use;
 use crate::{Buffer, BufferMut, Device, DeviceSlice, Error, ErrorKind, NotCapturing, Result};
 
@@ -36,31 +38,50 @@ use crate::{Buffer, BufferMut, Device, DeviceSlice, Error, ErrorKind, NotCapturi
 /// }
 /// ```
 pub fn group<'a, R>(body: impl FnOnce(&mut Group<'a>) -> Result<R>) -> Result<R> {
-    let mut group = Group { batches: Vec::new() };
+    let mut group = Group { batches: SmallVec::new() };
     let value = body(&mut group)?;
-    launch(group.batches).map(|()| value)
+    launch(&group.batches).map(|()| value)
 }
 
 /// The calls that [`group`] has been given so far. They borrow for `'a`.
 pub struct Group<'a> {
-    batches: Vec<Batch<'a>>,
+    batches: SmallVec<[Batch<'a>; 1]>,
 }
 
 impl<'a> Group<'a> {
-    /// Adds a rank to the group, to list its calls. `gpu` is any token of its device.
+    /// Adds a rank to the group, to list calls on its own stream. `gpu` is any token of its device.
     pub fn member<const N: usize, S: NotCapturing>(
         &mut self,
         gpu: &Device<N, S>,
         communicator: &'a mut Communicator<N>,
     ) -> Result<Member<'_, 'a, N>> {
-        let (device, rank) = (communicator.device(), communicator.untyped());
-        gpu.check_slot("communicator", device.slot())?;
-        gpu.queue().refuse_capture("a collective")?;
-        rank.check()?;
-        // Peers would take another communicator's garbage for results.
-        results::check(rank.queue.slot)?;
+        gpu.check_slot("communicator", communicator.device().slot())?;
+        if gpu.queue().is_capture() || gpu.queue().is_externally_captured()? {
+            let message = "a collective cannot be captured on its communicator's own stream; make the call \
+                           through `gpu.nccl(&communicator)`, or in a group through `member_on`";
+            return Err(Error::new(ErrorKind::Capture, message));
+        }
+        self.add(&communicator.untyped().queue, communicator)
+    }
+
+    /// Adds a rank to the group, to list calls on `gpu`'s stream, as [`Device::nccl`] makes them.
+    pub fn member_on<const N: usize, S>(
+        &mut self,
+        gpu: &'a Device<N, S>,
+        communicator: &'a Communicator<N>,
+    ) -> Result<Member<'_, 'a, N>> {
+        gpu.check_slot("communicator", communicator.device().slot())?;
+        self.add(gpu.queue(), communicator)
+    }
+
+    fn add<const N: usize>(
+        &mut self,
+        queue: &'a Queue,
+        communicator: &'a Communicator<N>,
+    ) -> Result<Member<'_, 'a, N>> {
+        let (device, rank) = (communicator.device(), communicator.untyped().start_calling()?);
         let index = self.batches.len();
-        self.batches.push(Batch { rank, calls: Vec::new(), uses: Vec::new() });
+        self.batches.push(Batch { rank, queue, calls: SmallVec::new(), uses: SmallVec::new() });
         Ok(Member { device, batch: &mut self.batches[index] })
     }
 }
@@ -114,7 +135,7 @@ impl<'a, const N: usize> Member<'_, 'a, N> {
     ) -> Result<()> {
         check_rank(root, self.world_size())?;
         let (operation, buffer) = (Operation::Broadcast { root }, buffer.as_device_slice_mut());
-        if root == self.batch.rank.watchdog.rank {
+        if root == self.batch.watchdog().rank {
             self.add(operation, buffer.len(), Some(buffer), None)
         } else {
             self.add(operation, buffer.len(), None, Some(buffer))
@@ -167,7 +188,7 @@ impl<'a, const N: usize> Member<'_, 'a, N> {
     }
 
     fn world_size(&self) -> usize {
-        self.batch.rank.watchdog.matcher.world_size
+        self.batch.watchdog().matcher.world_size
     }
 
     /// Checks that the whole has one part for each rank.
@@ -221,7 +242,7 @@ impl<const N: usize> fmt::Debug for Member<'_, '_, N> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Member")
             .field("device", &self.device.slot())
-            .field("rank", &self.batch.rank.watchdog.rank)
+            .field("rank", &self.batch.watchdog().rank)
             .field("calls", &self.batch.calls.len())
             .finish()
     }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::library::Nccl;
+use super::library::Library;
 use crate::base::process;
 use crate::registry;
 use crate::{Error, Result};
@@ -48,7 +48,7 @@ impl UniqueId {
             name.extend(COUNT.fetch_add(1, Ordering::Relaxed).to_le_bytes());
             id.0[..name.len()].copy_from_slice(&name);
         } else {
-            Nccl::get()?.fill_id(&mut id)?;
+            Library::get()?.fill_id(&mut id)?;
         }
         Ok(id)
     }

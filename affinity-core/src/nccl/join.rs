@@ -4,14 +4,12 @@ use std::time::Duration;
 
 use super::launch::await_ready;
 use super::link::{self, Link};
-use super::matcher::{Matcher, distinct_gpus};
+use super::matcher::distinct_gpus;
 use super::rank::{Rank, check_rank, check_timeout};
-use super::watchdog::Watchdog;
+use super::watchdog::Work;
 use super::{Communicator, UniqueId};
 use crate::base::sync::lock;
-use crate::context::peer_access::{self, SWITCH};
 use crate::context::slot::Slot;
-use crate::queue::{Kind, Queue};
 use crate::{ANY, Device, Error, ErrorKind, NotCapturing, Result};
 
 impl<const N: usize> Communicator<N> {
@@ -37,7 +35,7 @@ impl<const N: usize> Communicator<N> {
         let slot = gpu.queue().slot;
         check_timeout(timeout).and_then(|()| check_context(slot))?;
         id.check_origin(slot.driver.host().is_some())?;
-        let rank = prepare(slot, id, rank, world_size, timeout)?;
+        let rank = Rank::new(slot, id, (rank, world_size), timeout)?;
         connect(std::slice::from_ref(&rank), id).map(|()| Self::new(rank))
     }
 }
@@ -67,7 +65,7 @@ impl Communicator<ANY> {
         let slots = devices.iter().map(|device| device.queue().slot);
         slots.clone().try_for_each(check_context)?;
         let id = UniqueId::new()?;
-        let prepare = |(rank, slot)| prepare(slot, &id, rank, devices.len(), timeout);
+        let prepare = |(rank, slot)| Rank::new(slot, &id, (rank, devices.len()), timeout);
         let ranks = slots.enumerate().map(prepare).collect::<Result<Vec<_>>>()?;
         connect(&ranks, &id).map(|()| ranks.into_iter().map(Self::new).collect())
     }
@@ -87,65 +85,28 @@ fn check_context(slot: &Slot) -> Result<()> {
     Err(Error::new(ErrorKind::Configuration, message))
 }
 
-/// A rank that has all but its link.
-fn prepare(
-    slot: &'static Slot,
-    id: &UniqueId,
-    rank: usize,
-    world_size: usize,
-    timeout: Duration,
-) -> Result<Rank> {
-    let queue = Queue::create(slot, 0, Kind::Collective)?;
-    let matcher = Matcher::enrol(id, world_size, rank, slot)?;
-    Ok(Rank { watchdog: Watchdog::start(slot, rank, matcher)?, queue, timeout })
-}
-
-/// Within a process NCCL's kernels may reach straight into a peer's buffers. The peer access that it
-/// turns on for that does not cover a pool. Of two ranks, the one that enrolled later sees the other.
-fn share_memory(Rank { watchdog, .. }: &Rank) -> Result<()> {
-    let own = watchdog.slot;
-    let is_set = |variable| std::env::var_os(variable).is_some_and(|value| value == "1");
-    let is_safe =
-        peer_access::is_on()? || is_set("NCCL_P2P_DIRECT_DISABLE") || is_set("NCCL_P2P_DISABLE");
-    for other in watchdog.matcher.slots().into_iter().filter(|other| other.gpu != own.gpu) {
-        if !is_safe && own.driver.can_access_peer(own.gpu, other.gpu)? {
-            let message = format!(
-                "with {SWITCH}=off, devices {} and {} cannot reach each other's buffers, but NCCL \
-                 would try to; restart with NCCL_P2P_DISABLE=1 as well",
-                own.index.min(other.index),
-                own.index.max(other.index),
-            );
-            return Err(Error::new(ErrorKind::Configuration, message));
-        }
-        peer_access::enable(own, other)?;
-    }
-    Ok(())
-}
-
 /// Links ranks, of which there is at least one. After a failure, their drops abort them.
 fn connect(ranks: &[Rank], id: &UniqueId) -> Result<()> {
-    let join = |Rank { watchdog, .. }: &Rank| {
-        let link = Link::join(watchdog.slot, id, &watchdog.matcher, watchdog.rank)?;
-        *lock(&watchdog.link) = Some(link);
-        Ok(())
-    };
-    let finish = |Rank { watchdog, timeout, .. }: &Rank| {
-        await_ready(watchdog, |spent| {
-            if spent <= *timeout {
-                return Ok(());
-            }
-            let message = format!(
-                "rank {} of {} waited {timeout:?} for its peers to join; check that every rank has \
-                 started, with the same id and world size, and can reach the host that made the id",
-                watchdog.rank, watchdog.matcher.world_size
-            );
-            Err(Error::new(ErrorKind::Timeout, message))
-        })
-    };
-    ranks
-        .iter()
-        .try_for_each(share_memory)
-        .and_then(|()| link::together(ranks[0].queue.slot, || ranks.iter().try_for_each(join)))
-        .and_then(|()| ranks.iter().try_for_each(finish))
-        .inspect_err(|error| ranks.iter().for_each(|rank| rank.watchdog.fail(error.duplicate())))
+    let watchdogs = || ranks.iter().map(|rank| &rank.watchdog);
+    let healthy = || watchdogs().try_for_each(|watchdog| watchdog.error.check());
+    let joins: Vec<_> = watchdogs().map(|watchdog| watchdog.begin(Work::Join, None)).collect();
+    let mut links: Vec<_> = watchdogs().map(|watchdog| lock(&watchdog.link)).collect();
+    let started = link::together(ranks[0].queue.slot, false, || {
+        healthy()?;
+        for (watchdog, place) in watchdogs().zip(&mut links) {
+            let (link, stopper) = Link::join(watchdog.slot, id, &watchdog.matcher, watchdog.rank)?;
+            **place = Some(link);
+            watchdog.stopper.get_or_init(|| stopper);
+        }
+        Ok(false)
+    });
+    drop(links);
+    let joined =
+        started.and_then(|_| watchdogs().try_for_each(|watchdog| await_ready(watchdog, healthy)));
+    // A watchdog's words say more than those of the call that it has ended.
+    healthy()
+        .and(joined)
+        .inspect_err(|error| watchdogs().for_each(|one| one.fail(error.duplicate())))?;
+    watchdogs().zip(joins).for_each(|(watchdog, join)| watchdog.end(join, None));
+    Ok(())
 }

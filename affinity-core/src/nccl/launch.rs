@@ -1,15 +1,19 @@
 //! Queueing a group's calls: order their buffers, start them, wait for NCCL, then note the uses.
 
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
 
 use super::call::{Call, Operation};
-use super::link;
-use super::rank::Rank;
-use super::watchdog::Watchdog;
+use super::rank::Calling;
+use super::watchdog::{Stage, Watchdog, Work};
+use super::{captured, link};
 use crate::base::sync::lock;
+use crate::queue::Queue;
+use crate::queue::external_graph::ExternalGraph;
+use crate::queue::recorded::RecordedEvent;
 use crate::track::escape;
 use crate::track::submit::Submission;
 use crate::track::usage::Use;
@@ -22,15 +26,24 @@ const ABORT_LIMIT: Duration = Duration::from_secs(30);
 
 /// One rank's calls in a group.
 pub(super) struct Batch<'a> {
-    pub(super) rank: &'a Rank,
-    pub(super) calls: Vec<Call>,
-    pub(super) uses: Vec<Use<'a>>,
+    pub(super) rank: Calling<'a>,
+    pub(super) queue: &'a Queue,
+    pub(super) calls: SmallVec<[Call; 1]>,
+    pub(super) uses: SmallVec<[Use<'a>; 2]>,
 }
 
 impl Batch<'_> {
+    pub(super) fn watchdog(&self) -> &Arc<Watchdog> {
+        &self.rank.0.watchdog
+    }
+
+    fn is_on_own_stream(&self) -> bool {
+        self.queue.id == self.rank.0.queue.id
+    }
+
     /// NCCL copies from a rank to itself only if both sides are in one group.
     fn check_calls_to_self(&self) -> Result<()> {
-        let me = self.rank.watchdog.rank;
+        let me = self.watchdog().rank;
         let side = |operation| self.calls.iter().filter(move |call| call.operation == operation);
         let (sends, receives) =
             (side(Operation::Send { to: me }), side(Operation::Receive { from: me }));
@@ -46,90 +59,161 @@ impl Batch<'_> {
     }
 }
 
-/// Waits until the host's part of a rank's last call is over. `go_on` is asked meanwhile, with the
-/// time spent so far.
-pub(super) fn await_ready(
-    watchdog: &Watchdog,
-    go_on: impl Fn(Duration) -> Result<()>,
-) -> Result<()> {
+/// Where a launch goes.
+pub(super) enum Destination {
+    /// With an event after what it is queued behind, if that time is not to count.
+    Stream(Option<RecordedEvent>),
+    Graph,
+    ExternalGraph(Arc<ExternalGraph>),
+}
+
+impl Destination {
+    pub(super) fn of(queue: &Queue) -> Result<Self> {
+        if queue.is_capture() {
+            return Ok(Self::Graph);
+        }
+        Ok(queue.external_graph()?.map_or(Self::Stream(None), Self::ExternalGraph))
+    }
+
+    fn is_graph(&self) -> bool {
+        !matches!(self, Self::Stream(_))
+    }
+}
+
+/// A launch that the rank's watchdog follows, from before NCCL hears of it.
+pub(super) struct Watched<'a> {
+    watchdog: &'a Watchdog,
+    queue: &'a Queue,
+    number: u64,
+    is_captured: bool,
+    marker: Option<usize>,
+}
+
+impl<'a> Watched<'a> {
+    /// After an error the caller fails the rank.
+    pub(super) fn begin(
+        (watchdog, queue): (&'a Arc<Watchdog>, &'a Queue),
+        destination: Destination,
+        calls: &[Call],
+    ) -> Result<Self> {
+        let (is_captured, mut start, mut marker) = (destination.is_graph(), None, None);
+        match destination {
+            Destination::Stream(event) => start = event,
+            Destination::Graph => captured::add(watchdog, queue, calls),
+            Destination::ExternalGraph(graph) => {
+                captured::add_external(watchdog, &graph);
+                marker = Some(watchdog.markers.begin(queue, &graph)?);
+            }
+        }
+        let number =
+            watchdog.begin(calls.first().map_or(Work::Raw, |&call| Work::Call(call)), start);
+        // A graph's calls are compared at each replay.
+        if !is_captured {
+            watchdog.matcher.enter(watchdog.rank, calls)?;
+        }
+        Ok(Self { watchdog, queue, number, is_captured, marker })
+    }
+
+    /// Call it once the launch is on the stream.
+    pub(super) fn end(&self) -> Result<()> {
+        self.marker.map_or(Ok(()), |word| self.watchdog.markers.end(self.queue, word))?;
+        let end = (!self.is_captured).then(|| self.queue.record()).transpose()?;
+        self.watchdog.end(self.number, end);
+        Ok(())
+    }
+}
+
+/// Waits until the host's part of a rank's last call is over, for as long as `go_on` allows.
+pub(super) fn await_ready(watchdog: &Watchdog, go_on: impl Fn() -> Result<()>) -> Result<()> {
     let since = Instant::now();
     while !watchdog.is_ready()? {
-        let spent = since.elapsed();
         watchdog.slot.check()?;
-        go_on(spent)?;
-        if spent < SPIN {
-            thread::yield_now();
-        } else {
-            thread::sleep((spent / 16).min(SPIN));
+        go_on()?;
+        match since.elapsed() {
+            spent if spent < SPIN => thread::yield_now(),
+            spent => thread::sleep((spent / 16).min(SPIN)),
         }
     }
     Ok(())
 }
 
-pub(super) fn launch(mut batches: Vec<Batch<'_>>) -> Result<()> {
-    batches.retain(|batch| !batch.calls.is_empty());
-    batches.iter().try_for_each(Batch::check_calls_to_self)?;
-    let mut submissions = SmallVec::<[_; 8]>::new();
-    let mut starts = Vec::with_capacity(batches.len());
-    for Batch { rank, uses, calls } in &batches {
-        let call = escape::Call::Uncapturable(calls[0].method());
-        rank.queue.slot.with(|| {
-            submissions.push(Submission::begin(&rank.queue, call, uses.as_slice())?);
-            rank.queue.record().map(|start| starts.push(start))
+pub(super) fn launch(batches: &[Batch<'_>]) -> Result<()> {
+    let batches: SmallVec<[_; 8]> = batches.iter().filter(|one| !one.calls.is_empty()).collect();
+    batches.iter().try_for_each(|batch| batch.check_calls_to_self())?;
+    // Its drop may run clean-ups, so it outlives the uses.
+    let _unmatched = batches.iter().find_map(|one| one.watchdog().matcher.hold_off_device_syncs());
+    let mut submissions = SmallVec::<[_; 2]>::new();
+    let mut destinations = SmallVec::<[_; 2]>::new();
+    for batch @ Batch { queue, uses, calls, .. } in batches.iter().copied() {
+        queue.slot.with(|| {
+            let (call, is_own) = (calls[0].method(), batch.is_on_own_stream());
+            let call =
+                if is_own { escape::Call::Collective(call) } else { escape::Call::Function(call) };
+            submissions.push(Submission::begin(queue, call, uses.as_slice())?);
+            destinations.push(if is_own {
+                Destination::Stream(Some(queue.record()?))
+            } else {
+                Destination::of(queue)?
+            });
+            Ok(())
         })?;
+    }
+    if destinations.windows(2).any(|pair| pair[0].is_graph() != pair[1].is_graph()) {
+        let message = "some members of this group are being captured and some are not, which NCCL refuses; \
+                       capture on every member's device, or on none";
+        return Err(Error::new(ErrorKind::Capture, message));
     }
 
     // From here on peers may hear of the calls, so a failure is the end of the ranks.
-    for (batch, start) in batches.iter().zip(starts) {
-        batch.rank.watchdog.begin(batch.calls[0], start, batch.rank.timeout);
-    }
-    let outcome = start(&batches).map_err(|cause| abort(&batches, cause));
+    let outcome = start(&batches, destinations).map_err(|cause| {
+        abort(&batches.iter().map(|batch| &**batch.watchdog()).collect::<Vec<_>>(), cause)
+    });
     submissions.iter_mut().fold(outcome, |outcome, submission| submission.end(outcome))
 }
 
-fn start(batches: &[Batch<'_>]) -> Result<()> {
+fn start(batches: &[&Batch<'_>], destinations: SmallVec<[Destination; 2]>) -> Result<()> {
     let Some(first) = batches.first() else { return Ok(()) };
-    let watchdogs = || batches.iter().map(|batch| &batch.rank.watchdog);
+    let watchdogs = || batches.iter().map(|batch| batch.watchdog());
     let healthy = || watchdogs().try_for_each(|watchdog| watchdog.error.check());
-    let enter = |batch: &Batch<'_>| {
-        let watchdog = &batch.rank.watchdog;
-        watchdog.matcher.enter(watchdog.rank, &batch.calls)
-    };
-    let rounds = batches.iter().map(enter).collect::<Result<Vec<_>>>()?;
+    let mut watched = SmallVec::<[_; 2]>::new();
+    for (batch, destination) in batches.iter().zip(destinations) {
+        watched.push(Watched::begin((batch.watchdog(), batch.queue), destination, &batch.calls)?);
+    }
 
     // A link is taken away only after its rank has failed, and not while it is locked.
-    let mut links: Vec<_> = watchdogs().map(|watchdog| lock(&watchdog.link)).collect();
+    let mut links: SmallVec<[_; 8]> = watchdogs().map(|watchdog| lock(&watchdog.link)).collect();
     healthy()?;
-    link::together(first.rank.queue.slot, || {
-        let links = links.iter_mut().filter_map(|link| link.as_mut());
-        links.zip(batches).zip(&rounds).try_for_each(|((link, batch), rounds)| {
-            // SAFETY: the queue is the rank's own and has been ordered after the buffers' other
-            // uses. They stay borrowed until `launch` has noted these, after NCCL or the abort.
-            unsafe { link.queue(&batch.rank.queue, &batch.calls, rounds) }
-        })
+    let is_alone = batches.len() == 1 && first.calls.len() == 1;
+    let is_queued = link::together(first.queue.slot, is_alone, || {
+        let links = links.iter_mut().filter_map(|link| link.as_mut()).zip(batches);
+        // SAFETY: the queue is of the rank's slot and has been ordered after the buffers' other
+        // uses. They stay borrowed until `launch` has noted these, after NCCL or the abort.
+        links
+            .map(|(link, batch)| unsafe { link.queue(batch.queue, &batch.calls) })
+            .try_fold(true, |all, one| Ok(one? && all))
     })?;
     drop(links);
 
-    watchdogs().try_for_each(|watchdog| await_ready(watchdog, |_| healthy()))?;
-    batches
-        .iter()
-        .try_for_each(|batch| batch.rank.queue.record().map(|end| batch.rank.watchdog.end(end)))
+    if !is_queued {
+        watchdogs().try_for_each(|watchdog| await_ready(watchdog, healthy))?;
+    }
+    // An aborted call may return as if all were well.
+    watched.iter().try_for_each(Watched::end).and_then(|()| healthy())
 }
 
 /// Fails every rank of a launch, and waits until NCCL can queue no more of it.
 #[cold]
-fn abort(batches: &[Batch<'_>], cause: Error) -> Error {
-    let watchdogs = || batches.iter().map(|batch| &batch.rank.watchdog);
+pub(super) fn abort(watchdogs: &[&Watchdog], cause: Error) -> Error {
     // If the cause is one rank's failure, it is already in its final words.
-    let known = watchdogs().find_map(|watchdog| watchdog.error.check().err());
-    for watchdog in watchdogs() {
+    let known = watchdogs.iter().find_map(|watchdog| watchdog.error.check().err());
+    for watchdog in watchdogs {
         watchdog.fail(match &known {
             Some(known) => Error::new(known.kind(), "another rank of its group failed"),
             None => cause.duplicate(),
         });
     }
-    for watchdog in watchdogs() {
-        if !watchdog.await_release(ABORT_LIMIT) {
+    for watchdog in watchdogs {
+        if !watchdog.await_stage(Stage::Stopped, ABORT_LIMIT) {
             // A lost device frees no memory, so whatever NCCL still does is harmless.
             watchdog
                 .slot
@@ -137,6 +221,6 @@ fn abort(batches: &[Batch<'_>], cause: Error) -> Error {
         }
     }
     let told: Vec<Error> =
-        watchdogs().filter_map(|watchdog| watchdog.error.check().err()).collect();
+        watchdogs.iter().filter_map(|watchdog| watchdog.error.check().err()).collect();
     known.into_iter().chain(told).next().unwrap_or(cause)
 }

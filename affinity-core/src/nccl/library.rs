@@ -1,9 +1,11 @@
 //! NCCL itself, loaded on first use.
 //!
-//! Communicators are made non-blocking, since only those can be aborted while a call on them waits
-//! for a peer. NCCL then does a call's work on a thread of its own, and is polled for the outcome.
+//! Communicators are blocking, as a non-blocking one starts a thread for each call. Aborting one would free it
+//! under a call that is blocked. So the abort is made in a group: NCCL then sets the abort flags at once, which
+//! ends that call and the kernels, and frees the communicator only when the group ends.
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::marker::PhantomData;
 use std::ptr;
 
 use once_cell::sync::OnceCell;
@@ -11,15 +13,16 @@ use once_cell::sync::OnceCell;
 use super::UniqueId;
 use super::call::{Call, Operation};
 use crate::base::dylib::{Dylib, function_table};
+use crate::base::linked;
 use crate::driver::RawStream;
 use crate::driver::host::Access;
 use crate::{Error, ErrorKind, Result};
 
 const SUCCESS: c_int = 0;
 const IN_PROGRESS: c_int = 7;
-/// The oldest that has been tested. 2.20 keeps a pointer into the thread that made a call, and can block
-/// that thread where no abort reaches it.
-const OLDEST: c_int = 22_800;
+/// Older ones keep a non-blocking call's job in the thread that made it. Before 2.24 they also reach
+/// straight into a peer's buffers, which pools do not allow.
+const OLDEST: c_int = 22_703;
 
 type Comm = *mut c_void;
 type Stream = *mut c_void;
@@ -37,11 +40,11 @@ struct Config {
     net_name: *const c_char,
 }
 
-const NON_BLOCKING: Config = Config {
+const BLOCKING: Config = Config {
     size: size_of::<Config>(),
     magic: 0xcafe_beef,
     version: 21_700,
-    blocking: 0,
+    blocking: 1,
     cga_cluster_size: c_int::MIN,
     min_ctas: c_int::MIN,
     max_ctas: c_int::MIN,
@@ -69,32 +72,40 @@ function_table! {
     }
 }
 
-pub(super) struct Nccl(Functions);
+pub(super) struct Library {
+    functions: Functions,
+    /// `NCCL_COMM_BLOCKING=0` overrules our setting.
+    is_non_blocking: bool,
+}
 
 /// A rank or a world size, which `join` has seen to fit.
 fn int(value: usize) -> c_int {
     c_int::try_from(value).unwrap_or(c_int::MAX)
 }
 
-impl Nccl {
+impl Library {
     pub(super) fn get() -> Result<&'static Self> {
-        static NCCL: OnceCell<Nccl> = OnceCell::new();
+        static NCCL: OnceCell<Library> = OnceCell::new();
         NCCL.get_or_try_init(|| {
-            let nccl = Self(Functions::load(&Dylib::open("NCCL", "nccl")?)?);
+            let nccl = Self {
+                functions: Functions::load(&Dylib::open("NCCL", "nccl")?)?,
+                is_non_blocking: std::env::var_os("NCCL_COMM_BLOCKING").is_some_and(|on| on == "0"),
+            };
             let mut version = 0;
             // SAFETY: it writes one integer.
-            nccl.check("ncclGetVersion", unsafe { (nccl.0.ncclGetVersion)(&raw mut version) })?;
+            nccl.check("ncclGetVersion", unsafe { (nccl.functions.ncclGetVersion)(&raw mut version) })?;
             if version < OLDEST {
+                let file = linked::file_of(nccl.functions.ncclGetVersion as _).unwrap_or("NCCL".into());
+                // Before 2.9 the code has one digit less.
+                let (major, rest) = if version < 10_000 { (version / 1000, version % 1000) } else { (version / 10_000, version % 10_000) };
                 let message = format!(
-                    "NCCL is too old: its version code is {version}; install NCCL 2.28 or newer"
+                    "`{}` is NCCL {major}.{}.{}, which is too old; install 2.27.3 or newer, and put its folder \
+                     first in LD_LIBRARY_PATH",
+                    file.display(),
+                    rest / 100,
+                    rest % 100,
                 );
                 return Err(Error::new(ErrorKind::MissingLibrary, message));
-            }
-            if std::env::var_os("NCCL_COMM_BLOCKING").is_some_and(|on| !on.is_empty() && on != "0")
-            {
-                let message = "NCCL_COMM_BLOCKING would let a missing peer hang this process \
-                               whatever the timeout; unset it";
-                return Err(Error::new(ErrorKind::Configuration, message));
             }
             Ok(nccl)
         })
@@ -108,8 +119,11 @@ impl Nccl {
     fn error(&self, call: &str, code: c_int) -> Error {
         // SAFETY: both give a terminated string in static memory, and the second takes any handle.
         let [name, detail] = unsafe {
-            [(self.0.ncclGetErrorString)(code), (self.0.ncclGetLastError)(ptr::null_mut())]
-                .map(|text| CStr::from_ptr(text).to_string_lossy().trim().to_owned())
+            [
+                (self.functions.ncclGetErrorString)(code),
+                (self.functions.ncclGetLastError)(ptr::null_mut()),
+            ]
+            .map(|text| CStr::from_ptr(text).to_string_lossy().trim().to_owned())
         };
         let message = if detail.contains("Duplicate GPU") {
             format!("NCCL refuses two ranks on one GPU ({detail}); give each a GPU of its own")
@@ -123,37 +137,40 @@ impl Nccl {
 
     pub(super) fn fill_id(&self, id: &mut UniqueId) -> Result<()> {
         // SAFETY: `UniqueId` is laid out as `ncclUniqueId`.
-        self.check("ncclGetUniqueId", unsafe { (self.0.ncclGetUniqueId)(id) })
+        self.check("ncclGetUniqueId", unsafe { (self.functions.ncclGetUniqueId)(id) })
     }
 
-    /// Starts the NCCL calls that `calls` makes as one. It must not panic.
-    pub(super) fn group(&self, calls: impl FnOnce() -> Result<()>) -> Result<()> {
+    /// Starts the NCCL calls that `calls` makes as one, and says whether they are queued. It must not panic.
+    pub(super) fn group(&self, calls: impl FnOnce() -> Result<bool>) -> Result<bool> {
         // SAFETY: it only counts this thread's open groups.
-        self.check("ncclGroupStart", unsafe { (self.0.ncclGroupStart)() })?;
+        self.check("ncclGroupStart", unsafe { (self.functions.ncclGroupStart)() })?;
         let made = calls();
         // SAFETY: it ends the group from above, whose calls' makers vouched for them.
-        made.and(self.check("ncclGroupEnd", unsafe { (self.0.ncclGroupEnd)() }))
+        let code = unsafe { (self.functions.ncclGroupEnd)() };
+        made.and(self.check("ncclGroupEnd", code)).map(|()| code == SUCCESS)
     }
 
-    /// Starts to make a rank on the current device.
+    /// Starts to make a rank on the current device, in a group, whose end waits for the peers.
     pub(super) fn join(
         &'static self,
         id: &UniqueId,
         rank: usize,
         world_size: usize,
-    ) -> Result<Handle> {
-        let (mut comm, mut config) = (Box::new(ptr::null_mut()), NON_BLOCKING);
-        let init = self.0.ncclCommInitRankConfig;
+    ) -> Result<(Handle, Stopper)> {
+        let (mut comm, mut config) = (Box::new(ptr::null_mut()), BLOCKING);
+        let init = self.functions.ncclCommInitRankConfig;
         // SAFETY: NCCL copies the id and the settings, and the box outlives its work.
         let code =
             unsafe { init(&raw mut *comm, int(world_size), *id, int(rank), &raw mut config) };
-        self.check("ncclCommInitRankConfig", code).map(|()| Handle { nccl: self, comm })
+        self.check("ncclCommInitRankConfig", code)?;
+        let stopper = Stopper { nccl: self, comm: comm.expose_provenance() };
+        Ok((Handle { nccl: self, comm }, stopper))
     }
 }
 
-/// An `ncclComm_t`. It leaks unless it is [released](Handle::release).
+/// An `ncclComm_t`. It leaks unless it is destroyed or aborted.
 pub(super) struct Handle {
-    nccl: &'static Nccl,
+    nccl: &'static Library,
     comm: Box<Comm>,
 }
 
@@ -161,23 +178,30 @@ pub(super) struct Handle {
 unsafe impl Send for Handle {}
 
 impl Handle {
+    pub(super) fn raw(&self) -> Comm {
+        *self.comm
+    }
+
     /// Whether the last call has reached its stream. It is an error if any call has gone wrong.
     pub(super) fn is_ready(&self) -> Result<bool> {
         let mut state = SUCCESS;
         // SAFETY: the communicator is live, and the call writes one integer.
-        let code = unsafe { (self.nccl.0.ncclCommGetAsyncError)(*self.comm, &raw mut state) };
+        let code =
+            unsafe { (self.nccl.functions.ncclCommGetAsyncError)(*self.comm, &raw mut state) };
         self.nccl.check("ncclCommGetAsyncError", code)?;
         self.nccl.check("NCCL", state).map(|()| state == SUCCESS)
     }
 
+    /// Says whether the call is queued.
+    ///
     /// # Safety
     /// The communicator's device is current and owns the stream. The call's memory is valid, and
     /// ordered against its other uses, until the stream has run it or the communicator is aborted.
-    pub(super) unsafe fn queue(&self, call: &Call, stream: RawStream) -> Result<()> {
+    pub(super) unsafe fn queue(&self, call: &Call, stream: RawStream) -> Result<bool> {
         let address = |access: Option<Access>| access.map_or(0, |access| access.address);
         let (source, target) = (address(call.source), address(call.target));
         let (count, element) = (call.count, call.element.code);
-        let (nccl, comm, stream) = (&self.nccl.0, *self.comm, stream.0 as Stream);
+        let (nccl, comm, stream) = (&self.nccl.functions, *self.comm, stream.0 as Stream);
         // SAFETY: the caller vouches for the memory, whose lengths a `Call` has had checked.
         let code = unsafe {
             match call.operation {
@@ -203,19 +227,50 @@ impl Handle {
                 }
             }
         };
-        self.nccl.check(call.symbol(), code)
+        self.nccl.check(call.symbol(), code).map(|()| code == SUCCESS)
     }
 
-    /// Frees the communicator, whose device is current. It may block, even for good.
-    ///
-    /// An abort first tells its kernels to stop. Otherwise what peers have yet to get is sent first.
-    pub(super) fn release(self, abort: bool) -> Result<()> {
-        let (name, release) = if abort {
-            ("ncclCommAbort", self.nccl.0.ncclCommAbort)
-        } else {
-            ("ncclCommDestroy", self.nccl.0.ncclCommDestroy)
-        };
+    /// Sends what peers have yet to get, and frees the communicator, whose device is current. It may block,
+    /// even for good.
+    pub(super) fn destroy(self) -> Result<()> {
         // SAFETY: the communicator is live, and is not used again.
-        self.nccl.check(name, unsafe { release(*self.comm) })
+        self.nccl
+            .check("ncclCommDestroy", unsafe { (self.nccl.functions.ncclCommDestroy)(*self.comm) })
+    }
+}
+
+/// A communicator, for another thread than the one that is calling.
+pub(super) struct Stopper {
+    nccl: &'static Library,
+    comm: usize,
+}
+
+/// An abort in a group that is still open on this thread.
+pub(super) struct Abort(&'static Library, PhantomData<*const ()>);
+
+impl Stopper {
+    pub(super) fn is_non_blocking(&self) -> bool {
+        self.nccl.is_non_blocking
+    }
+
+    /// # Safety
+    /// The communicator has not been aborted or destroyed.
+    pub(super) unsafe fn stop(&self) -> Abort {
+        let nccl = &self.nccl.functions;
+        // SAFETY: the communicator is live, and stays so until the group ends. There is nothing to do
+        // about a failure of either call.
+        unsafe {
+            (nccl.ncclGroupStart)();
+            (nccl.ncclCommAbort)(ptr::with_exposed_provenance_mut(self.comm));
+        }
+        Abort(self.nccl, PhantomData)
+    }
+}
+
+impl Abort {
+    /// Frees the communicator, whose device is current and whose handle is gone. It may block, even for good.
+    pub(super) fn free(self) -> Result<()> {
+        // SAFETY: it ends this thread's group, and without the handle no call is under way.
+        self.0.check("ncclCommAbort", unsafe { (self.0.functions.ncclGroupEnd)() })
     }
 }

@@ -1,13 +1,13 @@
 //! A rank's connection to its peers, on either back end.
 
+use std::ffi::c_void;
 use std::sync::Arc;
 
-use super::call::{Call, Round};
-use super::library::{self, Nccl};
+use super::call::Call;
+use super::library::{self, Library};
 use super::matcher::Matcher;
 use super::{UniqueId, simulated};
 use crate::Result;
-use crate::context::entered::Entered;
 use crate::context::slot::Slot;
 use crate::queue::Queue;
 
@@ -16,16 +16,21 @@ pub(super) enum Link {
     Simulated(simulated::Handle),
 }
 
-/// Starts what `calls` does on links as one, with `slot` current unless a call binds another.
-pub(super) fn together(slot: &Slot, calls: impl FnOnce() -> Result<()>) -> Result<()> {
-    match slot.driver.host() {
-        Some(_) => calls(),
-        None => slot.with(|| {
-            // Ending a group binds each rank's device, on this thread in some versions of NCCL.
-            let _entered = Entered::new(slot)?;
-            Nccl::get()?.group(calls)
-        }),
+/// Starts what `calls` does on links as one, with `slot` current unless a call binds another. One
+/// call that `is_alone` needs no group.
+///
+/// This and `calls` say whether the work is known to be queued. If not, it is once each link
+/// [is ready](Link::is_ready).
+pub(super) fn together(
+    slot: &Slot,
+    is_alone: bool,
+    calls: impl FnOnce() -> Result<bool>,
+) -> Result<bool> {
+    if is_alone || slot.driver.host().is_some() {
+        return calls();
     }
+    // Ending a group binds each rank's device, and then the primary context of the one that was current.
+    slot.with(|| Library::get()?.group(calls))
 }
 
 impl Link {
@@ -35,10 +40,15 @@ impl Link {
         id: &UniqueId,
         matcher: &Arc<Matcher>,
         rank: usize,
-    ) -> Result<Self> {
-        slot.with(|| match slot.driver.host() {
-            Some(host) => simulated::Handle::join(host, matcher.clone(), rank).map(Self::Simulated),
-            None => Nccl::get()?.join(id, rank, matcher.world_size).map(Self::Nccl),
+    ) -> Result<(Self, Stopper)> {
+        slot.with(|| {
+            Ok(if let Some(host) = slot.driver.host() {
+                let handle = simulated::Handle::join(host, matcher.clone(), rank)?;
+                (Self::Simulated(handle), Stopper::Simulated(matcher.clone(), rank))
+            } else {
+                let (handle, stopper) = Library::get()?.join(id, rank, matcher.world_size)?;
+                (Self::Nccl(handle), Stopper::Nccl(stopper))
+            })
         })
     }
 
@@ -50,34 +60,70 @@ impl Link {
         }
     }
 
-    /// Starts calls. They are on the stream once the link [is ready](Self::is_ready).
+    /// The `ncclComm_t`, or the simulator's stand-in.
+    pub(super) fn raw(&self) -> *mut c_void {
+        match self {
+            Self::Nccl(handle) => handle.raw(),
+            Self::Simulated(handle) => std::ptr::without_provenance_mut(handle.object),
+        }
+    }
+
+    /// Starts calls, in [`together`].
     ///
     /// # Safety
     /// `queue` is of the link's slot. The calls' memory is valid, and ordered against its other
     /// uses, until the stream has run them or the link is aborted.
-    pub(super) unsafe fn queue(
-        &mut self,
-        queue: &Queue,
-        calls: &[Call],
-        rounds: &[Round],
-    ) -> Result<()> {
+    pub(super) unsafe fn queue(&mut self, queue: &Queue, calls: &[Call]) -> Result<bool> {
         queue.slot.with(|| match self {
-            Self::Nccl(handle) => {
+            Self::Nccl(handle) => calls.iter().try_fold(true, |all, call| {
                 // SAFETY: the caller vouches for the stream and the memory, and `with` binds.
-                calls.iter().try_for_each(|call| unsafe { handle.queue(call, queue.stream) })
-            }
-            Self::Simulated(handle) => handle.queue(calls, rounds, queue.stream),
+                Ok(unsafe { handle.queue(call, queue.stream) }? && all)
+            }),
+            Self::Simulated(handle) => handle.queue(calls, queue.stream).map(|()| false),
         })
     }
 
-    /// Frees the link, which may block. With `abort`, its queued calls end at once.
-    pub(super) fn release(self, slot: &Slot, abort: bool) -> Result<()> {
-        let release = || match self {
-            Self::Nccl(handle) => handle.release(abort),
-            Self::Simulated(handle) => handle.release(abort),
+    /// Frees the link, which may block. Unless it was stopped, what peers have yet to get is sent first.
+    pub(super) fn release(self, slot: &Slot, stopped: Option<Stopped>) -> Result<()> {
+        let is_abort = stopped.is_some();
+        let release = || match (self, stopped) {
+            (Self::Nccl(_), Some(Stopped(Some(abort)))) => abort.free(),
+            (Self::Nccl(handle), _) => handle.destroy(),
+            (Self::Simulated(handle), _) => handle.release(is_abort),
         };
         // A device that was given up may still be running the calls, with threads waiting for them.
-        if abort && !slot.is_usable() { slot.despite_loss(release) } else { slot.with(release) }
+        if is_abort && !slot.is_usable() { slot.despite_loss(release) } else { slot.with(release) }
+    }
+}
+
+/// Ends a link's calls, queued or blocked, from another thread.
+pub(super) enum Stopper {
+    Nccl(library::Stopper),
+    Simulated(Arc<Matcher>, usize),
+}
+
+/// A link that has been stopped. It is freed on the same thread.
+pub(super) struct Stopped(Option<library::Abort>);
+
+impl Stopper {
+    /// Whether no call may be under way during [`stop`](Self::stop). None blocks then.
+    pub(super) fn must_be_alone(&self) -> bool {
+        matches!(self, Self::Nccl(stopper) if stopper.is_non_blocking())
+    }
+
+    /// It makes no driver call.
+    ///
+    /// # Safety
+    /// The link has not been stopped or freed.
+    pub(super) unsafe fn stop(&self) -> Stopped {
+        match self {
+            // SAFETY: the caller's duty is the same.
+            Self::Nccl(stopper) => Stopped(Some(unsafe { stopper.stop() })),
+            Self::Simulated(matcher, rank) => {
+                matcher.exchange.abort(*rank);
+                Stopped(None)
+            }
+        }
     }
 }
 
@@ -90,9 +136,12 @@ mod tests {
     fn a_link_is_aborted_on_a_device_that_was_given_up() {
         configure("sim:3").unwrap();
         let (slot, id) = (Device::<2>::open().unwrap().queue().slot, UniqueId::new().unwrap());
-        let link = Link::join(slot, &id, &Matcher::enrol(&id, 1, 0, slot).unwrap(), 0).unwrap();
+        let matcher = Matcher::enrol(&id, 1, 0, slot).unwrap();
+        let (link, stopper) = Link::join(slot, &id, &matcher, 0).unwrap();
         slot.lose(Error::invalid("given up"));
-        let (released, calls) = sim::record_calls(|| link.release(slot, true));
+        // SAFETY: the link is new.
+        let stopped = unsafe { stopper.stop() };
+        let (released, calls) = sim::record_calls(|| link.release(slot, Some(stopped)));
         assert!(released.is_ok() && calls.contains(&"ncclCommAbort"), "{calls:?}");
     }
 }

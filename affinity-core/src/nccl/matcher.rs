@@ -1,16 +1,18 @@
 //! What the ranks of one communicator that live in this process know of each other.
 //!
-//! NCCL trusts its ranks to make matching calls, and within a process they write straight into each
-//! other's buffers. So their calls are compared here first.
+//! NCCL trusts its ranks to make matching calls, so those of one process are compared here first.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
 use super::UniqueId;
-use super::call::{Call, Operation, Participants, Round};
+use super::call::{Call, Operation, Participants, Round, Rounds, Side};
 use super::exchange::Exchange;
 use crate::base::sync::lock;
 use crate::context::slot::Slot;
+use crate::context::unmatched::Unmatched;
+use crate::queue::deferred_drop::drop_later;
 use crate::{Error, ErrorKind, Result};
 
 /// A rank of this process, as the others see it.
@@ -23,6 +25,8 @@ pub(super) struct Matcher {
     id: UniqueId,
     pub(super) world_size: usize,
     pub(super) exchange: Exchange,
+    /// Whether more than one rank has enrolled. All do before any join ends.
+    has_several: AtomicBool,
     state: Mutex<State>,
 }
 
@@ -30,10 +34,9 @@ pub(super) struct Matcher {
 struct State {
     ranks: BTreeMap<usize, &'static Slot>,
     peers: Vec<Weak<dyn Peer>>,
-    /// How many calls each rank has made, by participants. A rank that sends to itself has two sides.
-    made: HashMap<(usize, Participants, bool), u64>,
+    made: Rounds,
     /// The first call of each round that some rank here has yet to make.
-    open: HashMap<Round, Opening>,
+    open: BTreeMap<Round, Opening>,
     /// The first failure of any rank here.
     failure: Option<Error>,
 }
@@ -43,6 +46,7 @@ struct Opening {
     call: Call,
     grouped: usize,
     missing: usize,
+    _unmatched: Unmatched,
 }
 
 impl Matcher {
@@ -58,8 +62,8 @@ impl Matcher {
         matchers.retain(|matcher| matcher.strong_count() > 0);
         let known = matchers.iter().filter_map(Weak::upgrade).find(|matcher| matcher.id == *id);
         let matcher = known.unwrap_or_else(|| {
-            let (exchange, state) = Default::default();
-            let matcher = Arc::new(Self { id: *id, world_size, exchange, state });
+            let (exchange, has_several, state) = Default::default();
+            let matcher = Arc::new(Self { id: *id, world_size, exchange, has_several, state });
             matchers.push(Arc::downgrade(&matcher));
             matcher
         });
@@ -78,6 +82,7 @@ impl Matcher {
         }
         state.ranks.values().try_for_each(|other| distinct_gpus(other, slot))?;
         state.ranks.insert(rank, slot);
+        matcher.has_several.store(state.ranks.len() > 1, Ordering::Release);
         drop(state);
         Ok(matcher)
     }
@@ -105,35 +110,40 @@ impl Matcher {
         lock(&self.state).ranks.len() == self.world_size
     }
 
+    /// Keep it from before [`enter`](Self::enter) until the calls are queued.
+    pub(super) fn hold_off_device_syncs(&self) -> Option<Unmatched> {
+        self.has_several.load(Ordering::Acquire).then(Unmatched::new)
+    }
+
     /// Notes a rank's next group of calls, if it matches what the other ranks here have called.
-    pub(super) fn enter(&self, rank: usize, calls: &[Call]) -> Result<Vec<Round>> {
+    pub(super) fn enter(&self, rank: usize, calls: &[Call]) -> Result<()> {
+        if !self.has_several.load(Ordering::Acquire) {
+            return Ok(());
+        }
         // NCCL sorts a group's collectives, and picks their algorithms together.
         let is_paired = |call: &&Call| {
             matches!(call.operation, Operation::Send { .. } | Operation::Receive { .. })
         };
         let grouped = calls.len() - calls.iter().filter(is_paired).count();
-        calls.iter().map(|call| self.enter_one(rank, call, grouped)).collect()
+        calls.iter().try_for_each(|call| self.enter_one(rank, call, grouped))
     }
 
-    fn enter_one(&self, rank: usize, call: &Call, grouped: usize) -> Result<Round> {
-        self.check()?;
+    fn enter_one(&self, rank: usize, call: &Call, grouped: usize) -> Result<()> {
         let state = &mut *lock(&self.state);
+        state.failure.as_ref().map_or(Ok(()), |error| Err(error.duplicate()))?;
         let here = |peer| 1 + usize::from(state.ranks.contains_key(&peer));
-        let (participants, callers) = match call.operation {
-            Operation::Send { to } => (Participants::Pair { from: rank, to }, here(to)),
-            Operation::Receive { from } => (Participants::Pair { from, to: rank }, here(from)),
-            _ => (Participants::Everyone, state.ranks.len()),
+        let callers = match call.operation {
+            Operation::Send { to: peer } | Operation::Receive { from: peer } => here(peer),
+            _ => state.ranks.len(),
         };
-        let sends = matches!(call.operation, Operation::Send { .. });
-        let made = state.made.entry((rank, participants, sends)).or_default();
-        let round = Round { participants, number: *made };
-        *made += 1;
+        let round = state.made.next(Side::of(rank, call));
 
-        let first = state.open.entry(round).or_insert(Opening {
+        let first = state.open.entry(round).or_insert_with(|| Opening {
             rank,
             call: *call,
             grouped,
             missing: callers,
+            _unmatched: Unmatched::new(),
         });
         if !first.call.matches(call) {
             let error = Error::invalid(format!(
@@ -143,7 +153,7 @@ impl Matcher {
             ));
             return Err(state.failure.get_or_insert(error).duplicate());
         }
-        if participants == Participants::Everyone && first.grouped != grouped {
+        if round.participants == Participants::Everyone && first.grouped != grouped {
             let error = Error::invalid(format!(
                 "rank {rank} called {call} in a group of {grouped}, and rank {} in a group of {}; \
                  all ranks must group their collectives alike",
@@ -155,18 +165,18 @@ impl Matcher {
         if first.missing == 0 {
             state.open.remove(&round);
         }
-        Ok(round)
+        Ok(())
     }
 
-    /// Whether some rank here has yet to make its call of a round that has begun.
-    pub(super) fn is_open(&self, round: Round) -> bool {
-        lock(&self.state).open.contains_key(&round)
-    }
-
-    /// Has the other ranks here fail too, before they write to buffers that this one has let go of.
+    /// Has the other ranks here fail too, before they take its garbage for results.
     pub(super) fn fail(&self, rank: usize, cause: &Error) {
         let word = || Error::new(cause.kind(), format!("its peer, rank {rank}, failed: {cause}"));
-        lock(&self.state).failure.get_or_insert_with(word);
+        let mut state = lock(&self.state);
+        state.failure.get_or_insert_with(word);
+        // The clean-ups that this sets off may wait for the abort.
+        if !state.open.is_empty() {
+            drop_later(std::mem::take(&mut state.open));
+        }
     }
 
     /// Fails once any rank here has.

@@ -3,7 +3,8 @@
 //! A [`Communicator<N>`](Communicator) is one rank, and takes only device `N`'s buffers.
 //! [`Communicator::all`] makes one for each device of this process, and [`Communicator::join`] one
 //! from a rank, a world size and a [`UniqueId`]. A [`group`] starts several calls at once, which is
-//! how one thread drives several ranks.
+//! how one thread drives several ranks. [`Device::nccl`](crate::Device::nccl) puts calls on a token's
+//! stream, or into a graph.
 //!
 //! ```
 //! use std::time::Duration;
@@ -26,6 +27,8 @@
 //! ```
 
 mod call;
+mod captured;
+mod closer;
 mod communicator;
 mod element;
 mod exchange;
@@ -35,7 +38,10 @@ mod join;
 mod launch;
 mod library;
 mod link;
+mod markers;
 mod matcher;
+mod on_stream;
+mod poller;
 mod rank;
 mod simulated;
 mod watchdog;
@@ -44,3 +50,4 @@ pub use communicator::Communicator;
 pub use element::{Element, Reduction};
 pub use group::{Group, Member, group};
 pub use id::UniqueId;
+pub use on_stream::Nccl;

@@ -1,29 +1,79 @@
 //! A rank without its device's number, and the checks on a rank's settings.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
 use std::time::Duration;
 
+use super::matcher::Matcher;
 use super::watchdog::Watchdog;
-use crate::queue::Queue;
-use crate::{Error, Result};
+use super::{UniqueId, closer, poller};
+use crate::context::slot::Slot;
+use crate::queue::{Kind, Queue, results};
+use crate::{Error, ErrorKind, Result};
 
 pub(super) struct Rank {
     pub(super) watchdog: Arc<Watchdog>,
-    /// Its tail may wait on other processes, so nothing but collectives goes there.
+    /// Its own stream, whose tail may wait on other processes, so nothing but collectives goes there.
     pub(super) queue: Arc<Queue>,
-    pub(super) timeout: Duration,
+    is_calling: AtomicBool,
 }
 
+/// A rank that has the right to make calls, until this drops.
+pub(super) struct Calling<'a>(pub(super) &'a Rank);
+
 impl Rank {
-    /// Fails if the device or the rank has.
-    pub(super) fn check(&self) -> Result<()> {
-        self.queue.slot.check().and_then(|()| self.watchdog.error.check())
+    /// A rank that has all but its link.
+    pub(super) fn new(
+        slot: &'static Slot,
+        id: &UniqueId,
+        (rank, world_size): (usize, usize),
+        timeout: Duration,
+    ) -> Result<Self> {
+        let queue = Queue::create(slot, 0, Kind::Collective)?;
+        let matcher = Matcher::enrol(id, world_size, rank, slot)?;
+        let watchdog = Watchdog::new(slot, rank, matcher, timeout)?;
+        let start = |name: &str, job: fn(&Arc<Watchdog>)| {
+            let (builder, shared) =
+                (thread::Builder::new().name(name.to_owned()), watchdog.clone());
+            builder.spawn(move || job(&shared)).map(drop).map_err(|error| {
+                let message = format!(
+                    "a communicator's watchdog thread could not be started: {error}; \
+                     raise the limit on threads"
+                );
+                Error::new(ErrorKind::OutOfMemory, message)
+            })
+        };
+        start("nccl closer", closer::run)?;
+        let rank = Self { watchdog: watchdog.clone(), queue, is_calling: AtomicBool::new(false) };
+        start("nccl poller", poller::run).map(|()| rank)
+    }
+
+    /// Fails if the device or the rank has, or if another call is being made.
+    pub(super) fn start_calling(&self) -> Result<Calling<'_>> {
+        self.watchdog.check()?;
+        // Peers would take another communicator's garbage for results.
+        results::check(self.queue.slot)?;
+        if self.is_calling.swap(true, Ordering::Acquire) {
+            return Err(Error::invalid(format!(
+                "rank {} is in another call or group, on this thread or another, so its peers could not \
+                 tell which comes first; make its calls one after another, or give each thread a communicator",
+                self.watchdog.rank
+            )));
+        }
+        Ok(Calling(self))
+    }
+}
+
+impl Drop for Calling<'_> {
+    fn drop(&mut self) {
+        self.0.is_calling.store(false, Ordering::Release);
     }
 }
 
 impl Drop for Rank {
     fn drop(&mut self) {
-        self.watchdog.let_go(self.timeout);
+        closer::let_go(&self.watchdog);
     }
 }
 

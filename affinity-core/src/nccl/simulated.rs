@@ -5,13 +5,13 @@
 
 use std::sync::Arc;
 
-use super::call::{Call, Operation, Participants, Round};
+use super::call::{Call, Operation, Participants, Round, Side};
 use super::exchange::Posts;
 use super::matcher::Matcher;
 use crate::Result;
 use crate::base::sync::lock;
 use crate::driver::RawStream;
-use crate::driver::host::{Host, HostWork};
+use crate::driver::host::{Collective, Host, HostWork};
 
 /// One rank's part in a round.
 #[derive(Clone)]
@@ -22,9 +22,13 @@ struct Part {
     call: Call,
 }
 
+fn callers(matcher: &Matcher, participants: Participants) -> usize {
+    if participants == Participants::Everyone { matcher.world_size } else { 2 }
+}
+
 impl Part {
     fn callers(&self) -> usize {
-        if self.round.participants == Participants::Everyone { self.matcher.world_size } else { 2 }
+        callers(&self.matcher, self.round.participants)
     }
 
     fn post(&self, data: Option<&[u8]>) {
@@ -70,14 +74,34 @@ impl Part {
     }
 }
 
+fn stages(parts: Vec<Part>) -> Collective {
+    let post = |part: Part| {
+        let (name, source) = (part.call.symbol(), part.call.source);
+        HostWork::new(name, source.as_slice(), move |memory| {
+            part.post(source.map(|_| memory.slice()));
+        })
+    };
+    let take = |part: Part| {
+        let (name, target) = (part.call.symbol(), part.call.target);
+        HostWork::new(name, target.as_slice(), move |memory| {
+            part.take(target.map(|_| memory.slice_mut()));
+        })
+    };
+    Collective {
+        before: parts.iter().cloned().map(post).collect(),
+        after: parts.iter().cloned().map(take).collect(),
+        is_open: Arc::new(move || parts.iter().all(Part::can_end)),
+    }
+}
+
 /// A simulated communicator.
 pub(super) struct Handle {
     host: &'static dyn Host,
-    object: usize,
+    pub(super) object: usize,
     matcher: Arc<Matcher>,
     rank: usize,
-    /// The rounds of the last launch that are the first among their participants.
-    connecting: Vec<Round>,
+    /// Those of the last launch.
+    participants: Vec<Participants>,
 }
 
 impl Handle {
@@ -87,45 +111,38 @@ impl Handle {
         rank: usize,
     ) -> Result<Self> {
         let object = host.create_object("ncclCommInitRankConfig")?;
-        Ok(Self { host, object, matcher, rank, connecting: Vec::new() })
+        Ok(Self { host, object, matcher, rank, participants: Vec::new() })
     }
 
     pub(super) fn is_ready(&self) -> bool {
-        self.matcher.has_everyone() && !self.connecting.iter().any(|&one| self.matcher.is_open(one))
+        let is_connected = |participants: &Participants| {
+            lock(&self.matcher.exchange.0).connected[participants].len()
+                == callers(&self.matcher, *participants)
+        };
+        self.matcher.has_everyone() && self.participants.iter().all(is_connected)
     }
 
     /// Queues calls that make progress together, as those of a group do.
-    pub(super) fn queue(
-        &mut self,
-        calls: &[Call],
-        rounds: &[Round],
-        stream: RawStream,
-    ) -> Result<()> {
-        self.connecting = rounds.iter().copied().filter(|round| round.number == 0).collect();
-        let part =
-            |(&call, &round)| Part { matcher: self.matcher.clone(), rank: self.rank, round, call };
-        let parts: Vec<Part> = calls.iter().zip(rounds).map(part).collect();
-        for part in parts.iter().cloned() {
-            let (name, source) = (part.call.symbol(), part.call.source);
-            let post = HostWork::new(name, source.as_slice(), move |memory| {
-                part.post(source.map(|_| memory.slice()));
-            });
-            self.host.enqueue(stream, post)?;
+    pub(super) fn queue(&mut self, calls: &[Call], stream: RawStream) -> Result<()> {
+        let (matcher, rank, calls) = (self.matcher.clone(), self.rank, calls.to_vec());
+        self.participants.clear();
+        for side in calls.iter().map(|call| Side::of(rank, call)) {
+            lock(&matcher.exchange.0).connected.entry(side.participants).or_default().insert(side);
+            self.participants.push(side.participants);
         }
-        let awaited = parts.clone();
-        let open = Arc::new(move || awaited.iter().all(Part::can_end));
-        self.host.enqueue_barrier("ncclGroupEnd", stream, open)?;
-        parts.into_iter().try_for_each(|part| {
-            let (name, target) = (part.call.symbol(), part.call.target);
-            let take = HostWork::new(name, target.as_slice(), move |memory| {
-                part.take(target.map(|_| memory.slice_mut()));
-            });
-            self.host.enqueue(stream, take)
-        })
+        let name = calls[0].symbol();
+        let next_launch = move || {
+            let part = |&call: &Call| {
+                let round = lock(&matcher.exchange.0).queued.next(Side::of(rank, &call));
+                Part { matcher: matcher.clone(), rank, round, call }
+            };
+            stages(calls.iter().map(part).collect())
+        };
+        self.host.enqueue_collective(name, stream, Arc::new(next_launch))
     }
 
     pub(super) fn release(self, abort: bool) -> Result<()> {
-        lock(&self.matcher.exchange.0).aborted.insert(self.rank);
+        self.matcher.exchange.abort(self.rank);
         let name = if abort { "ncclCommAbort" } else { "ncclCommDestroy" };
         self.host.destroy_object(name, self.object)
     }

@@ -1,49 +1,69 @@
-//! The two threads that see to it that no wait on a rank's collectives lasts for good.
-//!
-//! The *poller* follows the rank's stream, and fails the rank when a launch has been at its head for
-//! too long. The *closer* frees the link once the rank has failed or has been dropped. It makes no
-//! driver call until then, so it can also step in when the driver keeps the poller waiting.
+//! What a rank shares with the two threads that see to it that no wait on its collectives lasts for good.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::thread;
+use std::fmt;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError, TryLockError};
 use std::time::{Duration, Instant};
 
 use super::call::Call;
-use super::link::Link;
+use super::link::{Link, Stopper};
+use super::markers::Markers;
 use super::matcher::{Matcher, Peer};
-use crate::base::process;
 use crate::base::sync::lock;
 use crate::context::async_error::AsyncError;
 use crate::context::slot::Slot;
 use crate::queue::recorded::RecordedEvent;
 use crate::{Error, ErrorKind, Result};
 
-/// How often the poller looks at a busy stream.
-const TICK: Duration = Duration::from_millis(10);
-/// How often the closer looks at the poller.
-const SLOW_TICK: Duration = Duration::from_millis(500);
-/// How long anything waits for the link to be freed, and an abort for a capture to end.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// What a rank waits for its peers in.
+#[derive(Clone, Copy)]
+pub(super) enum Work {
+    Join,
+    /// The first call of a group.
+    Call(Call),
+    Raw,
+    Replay,
+    ExternalReplay,
+}
 
-/// The calls that one group gave a rank.
+/// Work that is being queued, or has been.
 #[derive(Clone)]
-struct PendingLaunch {
-    first: Call,
-    /// Passes when all that the launch was queued behind has ended.
-    start: RecordedEvent,
+pub(super) struct Launch {
+    pub(super) number: u64,
+    pub(super) work: Work,
+    /// Passes when all that the launch was queued behind has ended. Without one, that time counts too.
+    pub(super) start: Option<RecordedEvent>,
     /// `None` until the launch is on the stream.
-    end: Option<RecordedEvent>,
-    timeout: Duration,
+    pub(super) end: Option<RecordedEvent>,
+    pub(super) timeout: Duration,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+pub(super) enum Stage {
+    #[default]
+    Held,
+    /// The communicator has been dropped.
+    Dropped,
+    /// NCCL queues and runs nothing more.
+    Stopped,
+    Freed,
 }
 
 #[derive(Default)]
-struct State {
-    launches: VecDeque<PendingLaunch>,
+pub(super) struct State {
+    /// In the order in which NCCL runs them, whatever their streams.
+    pub(super) launches: VecDeque<Launch>,
+    /// How many there have been.
+    pub(super) launched: u64,
+    pub(super) timeout: Duration,
+    /// How many graphs hold the rank's collectives, and how many of those are another library's.
+    pub(super) graphs: usize,
+    pub(super) external_graphs: usize,
     /// When the poller went to ask the driver, if it is not back yet.
-    asking_since: Option<Instant>,
-    dropped: bool,
-    released: bool,
+    pub(super) asking_since: Option<Instant>,
+    /// Whether the poller must be told of work.
+    pub(super) is_poller_asleep: bool,
+    pub(super) stage: Stage,
 }
 
 pub(super) struct Watchdog {
@@ -51,16 +71,18 @@ pub(super) struct Watchdog {
     pub(super) rank: usize,
     pub(super) matcher: Arc<Matcher>,
     pub(super) error: Arc<AsyncError>,
-    /// `None` before the join, and from the moment that it is being freed.
+    /// `None` before the join, and from the moment that it is being freed. It is locked during each call.
     pub(super) link: Mutex<Option<Link>>,
-    state: Mutex<State>,
+    pub(super) stopper: OnceLock<Stopper>,
+    pub(super) markers: Markers,
+    pub(super) state: Mutex<State>,
     /// Tells the poller of work.
-    work: Condvar,
-    /// Tells everyone else of a failure, a drop or a release.
-    news: Condvar,
+    pub(super) work: Condvar,
+    /// Tells everyone else of a failure, or of a new stage.
+    pub(super) news: Condvar,
 }
 
-fn wait<'a>(
+pub(super) fn wait<'a>(
     signal: &Condvar,
     state: MutexGuard<'a, State>,
     limit: Duration,
@@ -70,63 +92,104 @@ fn wait<'a>(
 }
 
 impl Watchdog {
-    pub(super) fn start(
+    pub(super) fn new(
         slot: &'static Slot,
         rank: usize,
         matcher: Arc<Matcher>,
+        timeout: Duration,
     ) -> Result<Arc<Self>> {
-        let (link, state, work, news) = Default::default();
-        let error = AsyncError::new(slot);
-        let watchdog = Arc::new(Self { slot, rank, matcher, error, link, state, work, news });
+        let (link, stopper, work, news) = Default::default();
+        let (error, markers) = (AsyncError::new(slot), Markers::new(slot)?);
+        let state = Mutex::new(State { timeout, ..State::default() });
+        let watchdog = Arc::new(Self {
+            slot,
+            rank,
+            matcher,
+            error,
+            link,
+            stopper,
+            markers,
+            state,
+            work,
+            news,
+        });
         watchdog.matcher.add_peer(Arc::downgrade(&watchdog));
-        for (name, job) in [("poller", Self::poll as fn(&Arc<Self>)), ("closer", Self::close)] {
-            let shared = watchdog.clone();
-            let builder = thread::Builder::new().name(format!("nccl {name}"));
-            if let Err(error) = builder.spawn(move || job(&shared)) {
-                watchdog.change(|state| state.dropped = true);
-                let message = format!(
-                    "a communicator's watchdog thread could not be started: {error}; \
-                     raise the limit on threads"
-                );
-                return Err(Error::new(ErrorKind::OutOfMemory, message));
-            }
-        }
         Ok(watchdog)
     }
 
-    fn change(&self, change: impl FnOnce(&mut State)) {
+    pub(super) fn change(&self, change: impl FnOnce(&mut State)) {
         change(&mut lock(&self.state));
         self.work.notify_all();
         self.news.notify_all();
     }
 
-    /// Starts to follow a launch, before NCCL hears of it.
-    pub(super) fn begin(&self, first: Call, start: RecordedEvent, timeout: Duration) {
-        let mut state = lock(&self.state);
-        state.launches.push_back(PendingLaunch { first, start, end: None, timeout });
-        if state.launches.len() == 1 {
+    pub(super) fn advance(&self, stage: Stage) {
+        self.change(|state| state.stage = if stage > state.stage { stage } else { state.stage });
+    }
+
+    /// Waits for a stage, and says whether it has been reached.
+    pub(super) fn await_stage(&self, stage: Stage, limit: Duration) -> bool {
+        wait(&self.news, lock(&self.state), limit, |state| state.stage < stage).stage >= stage
+    }
+
+    /// Starts to follow a launch, before NCCL hears of it, and gives its number.
+    pub(super) fn begin(&self, work: Work, start: Option<RecordedEvent>) -> u64 {
+        let state = &mut *lock(&self.state);
+        state.launched += 1;
+        let (number, timeout) = (state.launched, state.timeout);
+        state.launches.push_back(Launch { number, work, start, end: None, timeout });
+        if state.is_poller_asleep {
             self.work.notify_all();
         }
+        number
     }
 
-    /// Says where the last launch ends.
-    pub(super) fn end(&self, end: RecordedEvent) {
-        if let Some(launch) = lock(&self.state).launches.back_mut() {
-            launch.end = Some(end);
+    /// Says where a launch ends, or that it has left nothing on a stream.
+    pub(super) fn end(&self, number: u64, end: Option<RecordedEvent>) {
+        let launches = &mut lock(&self.state).launches;
+        match (launches.binary_search_by_key(&number, |launch| launch.number), end) {
+            (Ok(index), None) => drop(launches.remove(index)),
+            (Ok(index), end) => launches[index].end = end,
+            (Err(_), _) => {}
         }
     }
 
-    /// Whether the host's part of the last call is over.
+    /// Events that cover all that is queued.
+    pub(super) fn ends(&self) -> Vec<RecordedEvent> {
+        let mut ends: Vec<RecordedEvent> = Vec::new();
+        for end in lock(&self.state).launches.iter().filter_map(|launch| launch.end.as_ref()) {
+            ends.retain(|earlier| !earlier.precedes(end));
+            ends.push(end.clone());
+        }
+        ends
+    }
+
+    /// Whether the host's part of the last call is over. It is an error if any call has gone wrong.
     pub(super) fn is_ready(&self) -> Result<bool> {
         self.matcher.check()?;
-        lock(&self.link).as_ref().map_or(Ok(false), Link::is_ready)
+        let link = match self.link.try_lock() {
+            Ok(link) => link,
+            Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
+            Err(TryLockError::WouldBlock) => return Ok(false),
+        };
+        link.as_ref().map_or(Ok(false), Link::is_ready)
+    }
+
+    /// Fails if the device or the rank has.
+    pub(super) fn check(&self) -> Result<()> {
+        self.slot.check().and_then(|()| self.error.check())
+    }
+
+    fn is_busy(state: &State) -> bool {
+        state.launches.iter().any(|launch| !matches!(launch.work, Work::Join))
+            || state.external_graphs > 0
     }
 
     /// Ends the rank for good, and has its link aborted. Only the first cause is kept.
     pub(super) fn fail(&self, cause: Error) {
         self.matcher.fail(self.rank, &cause);
         self.change(|state| {
-            let (kind, garbage) = (cause.kind(), !state.launches.is_empty());
+            let (kind, garbage) = (cause.kind(), Self::is_busy(state));
             let word = |why: &str| {
                 let (rank, device) = (self.rank, self.slot.index);
                 format!(
@@ -139,157 +202,51 @@ impl Watchdog {
         });
     }
 
-    /// Waits for the link to be freed, and says whether it has been.
-    pub(super) fn await_release(&self, limit: Duration) -> bool {
-        wait(&self.news, lock(&self.state), limit, |state| !state.released).released
+    /// Whether there is nothing more to watch.
+    pub(super) fn is_over(&self, state: &State) -> bool {
+        self.error.is_raised()
+            || state.stage >= Stage::Dropped && state.launches.is_empty() && state.graphs == 0
     }
 
-    /// Has the link freed once its launches have ended, and gives that a limited time.
-    pub(super) fn let_go(&self, timeout: Duration) {
-        // In a forked child the threads are gone, and may have held the locks.
-        if !process::is_running() {
-            return;
-        }
-        self.change(|state| state.dropped = true);
-        // A capture holds the release up, and it may be this thread's.
-        if self.slot.captures.unless_running(|| ()).is_some() {
-            let limit = if thread::panicking() { TICK } else { timeout.saturating_add(SLOW_TICK) };
-            let state = wait(&self.news, lock(&self.state), limit, |state| !self.is_over(state));
-            if self.is_over(&state) {
-                drop(state);
-                self.await_release(PATIENCE);
+    pub(super) fn timed_out(&self, work: Work, is_queued: bool, timeout: Duration) -> Error {
+        let fix = match work {
+            Work::Join => {
+                let message = format!(
+                    "rank {} of {} waited {timeout:?} for its peers to join; check that every rank has \
+                     started, with the same id and world size, and can reach the host that made the id",
+                    self.rank, self.matcher.world_size
+                );
+                return Error::new(ErrorKind::Timeout, message);
             }
-        }
-        self.error.abandon();
-    }
-
-    fn is_over(&self, state: &State) -> bool {
-        self.error.is_raised() || (state.dropped && state.launches.is_empty())
-    }
-
-    fn poll(self: &Arc<Self>) {
-        let mut running_since = None;
-        loop {
-            let idle = |state: &mut State| state.launches.is_empty() && !self.is_over(state);
-            let mut state = wait(&self.work, lock(&self.state), Duration::MAX, idle);
-            if self.is_over(&state) {
-                return self.news.notify_all();
+            Work::Call(_) if !is_queued => {
+                "a peer has died or is late, or one thread drives several ranks without `nccl::group`"
             }
-            let Some(launch) = state.launches.front().cloned() else { continue };
-            state.asking_since = Some(Instant::now());
-            drop(state);
-
-            let exit_delayed = process::delay_exit();
-            if !process::is_running() {
-                return;
-            }
-            let ended = self.probe(&launch, &mut running_since);
-            drop((launch, exit_delayed));
-
-            let mut state = lock(&self.state);
-            state.asking_since = None;
-            let finished = matches!(ended, Ok(true)).then(|| state.launches.pop_front());
-            drop(state);
-            drop(finished);
-            match ended {
-                Ok(true) => running_since = None,
-                Ok(false) => thread::sleep(TICK),
-                Err(cause) => self.fail(cause),
-            }
-        }
-    }
-
-    /// Whether the launch at the head of the stream has ended. It is an error if it never will.
-    fn probe(&self, launch: &PendingLaunch, running_since: &mut Option<Instant>) -> Result<bool> {
-        // Read first, so that a pause of this thread cannot count against the launch.
-        let overdue = running_since.is_some_and(|since| since.elapsed() > launch.timeout);
-        if let Some(end) = &launch.end {
-            if end.is_done()? {
-                return Ok(true);
-            }
-            self.is_ready()?;
-        }
-        if overdue {
-            return Err(launch.timed_out());
-        }
-        if running_since.is_none() && launch.start.is_done()? {
-            *running_since = Some(Instant::now());
-        }
-        Ok(false)
-    }
-
-    fn close(self: &Arc<Self>) {
-        let mut state = lock(&self.state);
-        while !self.is_over(&state) {
-            state = wait(&self.news, state, SLOW_TICK, |state| !self.is_over(state));
-            if let (Some(since), Some(launch)) = (state.asking_since, state.launches.front())
-                && since.elapsed() > launch.timeout.saturating_add(PATIENCE)
-            {
-                let cause = launch.timed_out();
-                drop(state);
-                self.fail(cause);
-                state = lock(&self.state);
-            }
-        }
-        drop(state);
-        let (abort, since) = (self.error.is_raised(), Instant::now());
-        if abort {
-            self.matcher.fail_busy_peers();
-        }
-
-        // Freeing a link synchronizes the device, which breaks a capture. But the capturing thread
-        // may be waiting for a collective, so an abort holds back only for a while.
-        while process::is_running()
-            && self.slot.captures.between(PATIENCE, || self.release(abort)).is_none()
-        {
-            if abort && since.elapsed() > PATIENCE {
-                return self.release(abort);
-            }
-        }
-    }
-
-    /// Frees the link, and returns after a while even if NCCL is still waiting for peers in that.
-    /// For the same reason it does not delay the process's exit.
-    fn release(self: &Arc<Self>, abort: bool) {
-        let free = move |watchdog: &Self| {
-            let link = lock(&watchdog.link).take();
-            let freed = link.map_or(Ok(()), |link| link.release(watchdog.slot, abort));
-            // A failed rank has told its story, and NCCL may only repeat it.
-            if let (Err(error), false) = (freed, abort) {
-                watchdog.slot.defer(error);
-            }
-            let launches = std::mem::take(&mut lock(&watchdog.state).launches);
-            drop(launches);
-            watchdog.change(|state| state.released = true);
+            _ => "a peer has died, is late, or makes other calls",
         };
-        let watchdog = self.clone();
-        match thread::Builder::new().name("nccl release".to_owned()).spawn(move || free(&watchdog))
-        {
-            Ok(_) => _ = self.await_release(PATIENCE),
-            Err(_) => free(self),
-        }
+        let message = format!("{work} did not finish within its timeout of {timeout:?}; {fix}");
+        Error::new(ErrorKind::Timeout, message)
     }
 }
 
 impl Peer for Watchdog {
     fn fail_if_busy(&self, cause: &Error) {
-        if !lock(&self.state).launches.is_empty() {
+        let state = lock(&self.state);
+        let is_waiting = !state.launches.is_empty() || state.external_graphs > 0;
+        drop(state);
+        if is_waiting {
             self.fail(cause.duplicate());
         }
     }
 }
 
-impl PendingLaunch {
-    fn timed_out(&self) -> Error {
-        let fix = if self.end.is_some() {
-            "a peer has died, is late, or makes other calls"
-        } else {
-            "a peer has died or is late, or one thread drives several ranks without `nccl::group`"
-        };
-        let message = format!(
-            "{} did not finish within its timeout of {:?}; {fix}",
-            self.first, self.timeout
-        );
-        Error::new(ErrorKind::Timeout, message)
+impl fmt::Display for Work {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Call(call) => call.fmt(f),
+            Self::Join => f.write_str("the join"),
+            Self::Raw => f.write_str("what `with_raw` queued"),
+            Self::Replay => f.write_str("the replay of a graph with collectives"),
+            Self::ExternalReplay => f.write_str("a collective in another library's graph"),
+        }
     }
 }

@@ -12,8 +12,8 @@ use crate::base::slot_table::SlotTable;
 use crate::base::sync::lock;
 use crate::context::slot::Slot;
 
-/// How many unused events a slot keeps.
-const MAX_SPARE: usize = 256;
+/// How many unused events a slot keeps. A rank's watchdog gives back one for each collective, 10 ms' worth at a time.
+const MAX_SPARE: usize = 4096;
 /// How many waiting streams an event remembers without a lock, and how many more with one. Forgetting
 /// one only repeats a wait.
 const WAITERS: usize = 8;

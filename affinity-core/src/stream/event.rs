@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::device::tagged::{Tagged, device_value};
+use crate::device::tagged::tagged;
 use crate::queue::event::OwnedEvent;
 use crate::queue::{Queue, results};
 use crate::{ANY, Active, Device, Error, NotCapturing, Result};
@@ -69,15 +69,7 @@ impl<const N: usize> Event<N> {
 }
 
 // SAFETY: `Event` has C's layout, and no field's type depends on `N`.
-unsafe impl Tagged for Event<ANY> {
-    type On<const N: usize> = Event<N>;
-    const WHAT: &'static str = "event";
-
-    fn slot(&self) -> usize {
-        self.event.slot.index
-    }
-}
-device_value!([] Event<ANY>, Event<N>);
+tagged!(unsafe [] Event<ANY>, Event<N>, "event", |it| it.event.slot.index);
 
 impl<const N: usize> fmt::Debug for Event<N> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -8,7 +8,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use crate::alloc::buffers;
-use crate::device::tagged::{Tagged, device_value};
+use crate::device::tagged::tagged;
 use crate::queue::{Kind, Queue, reactor, results};
 use crate::{ANY, Active, Device, Error, NotCapturing, Result, Waiting};
 
@@ -61,15 +61,7 @@ impl<const N: usize> Deref for Stream<N> {
 }
 
 // SAFETY: `Stream` is a transparent wrapper of a queue, whatever its `N`.
-unsafe impl Tagged for Stream<ANY> {
-    type On<const N: usize> = Stream<N>;
-    const WHAT: &'static str = "stream";
-
-    fn slot(&self) -> usize {
-        Device::slot(self)
-    }
-}
-device_value!([] Stream<ANY>, Stream<N>);
+tagged!(unsafe [] Stream<ANY>, Stream<N>, "stream", |it| Device::slot(it));
 
 impl<const N: usize> std::panic::UnwindSafe for Stream<N> {}
 impl<const N: usize> std::panic::RefUnwindSafe for Stream<N> {}

@@ -2,6 +2,7 @@
 
 mod condition;
 mod data;
+mod derive;
 mod entry;
 mod instance;
 mod launcher;
@@ -11,6 +12,7 @@ mod task;
 
 pub use self::condition::{Arithmetic, Condition, NotShown, Shown};
 pub use self::data::{KernelData, KernelValue, Length};
+pub use self::derive::{plain_field, tagged_field};
 pub use self::entry::{AsDevice, ReturnsResult};
 pub use self::instance::{is_same, no_instance};
 pub use self::launcher::{Status, StreamHandle};
@@ -18,7 +20,18 @@ pub use self::map_err::{OtherError, Tried};
 pub use self::shape::{Number, OtherShape, Shape};
 pub use self::task::{Binder, Output, TaskScope};
 pub use crate::device::scope::Scope;
+pub use crate::device::tagged::{Tagged, erase, retag};
+pub use crate::device::value::Plain;
 pub use crate::kernel::{
     Arg, Global, HostArgs, Kernel, Launcher, Module, NativeCall, Param, Source, call_launcher,
     launch, launch_with_variables, raw_function,
 };
+#[cfg(feature = "nccl")]
+pub use crate::mesh::argument::{
+    AllowedWith, DiffersByRank, MeshArgument, NotReduced, RankResult, Reduced, SameOnAllRanks,
+    WritesCopies,
+};
+#[cfg(feature = "nccl")]
+pub use crate::mesh::calls::{Reborrow, allow, and, argument, each};
+#[cfg(feature = "nccl")]
+pub use affinity_macros::expand_each;

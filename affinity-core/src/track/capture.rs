@@ -16,6 +16,12 @@ pub(crate) struct CapturedUse {
     pub(super) write: bool,
 }
 
+/// Something with work in a graph that must know of each replay, such as a rank with collectives.
+pub(crate) trait Participant: Any + Send + Sync {
+    /// Calls `launch`, which queues the graph on `queue`, unless it refuses the replay.
+    fn replay(&self, queue: &Queue, launch: &mut dyn FnMut() -> Result<()>) -> Result<()>;
+}
+
 /// The value of a [`Kind::Capture`].
 struct Collected {
     /// The id of the stream whose token began the capture.
@@ -24,6 +30,7 @@ struct Collected {
     temporaries: Weak<dyn Any + Send + Sync>,
     /// `None` once the capture has ended.
     uses: Mutex<Option<Vec<CapturedUse>>>,
+    participants: Mutex<Vec<Arc<dyn Participant>>>,
 }
 
 fn collected(queue: &Queue) -> Option<&Collected> {
@@ -39,8 +46,12 @@ pub(crate) fn create_stream<T: Any + Send + Sync>(
     temporaries: &Arc<T>,
 ) -> Result<Arc<Queue>> {
     let temporaries = Arc::<T>::downgrade(temporaries);
-    let collected =
-        Collected { origin: origin.id, temporaries, uses: Mutex::new(Some(Vec::new())) };
+    let collected = Collected {
+        origin: origin.id,
+        temporaries,
+        uses: Mutex::new(Some(Vec::new())),
+        participants: Mutex::default(),
+    };
     Queue::create(origin.slot, 0, Kind::Capture(Box::new(collected)))
 }
 
@@ -99,4 +110,42 @@ fn push(queue: &Queue, resource: &Arc<Resource>, range: Range<u64>, write: bool)
 /// Ends the collecting, and gives the uses.
 pub(crate) fn take_uses(queue: &Queue) -> Vec<CapturedUse> {
     collected(queue).and_then(|collected| lock(&collected.uses).take()).unwrap_or_default()
+}
+
+/// The capture's participant that `is_it` picks, or a new one.
+#[cfg(feature = "nccl")]
+pub(crate) fn participant<T: Participant>(
+    queue: &Queue,
+    is_it: impl Fn(&T) -> bool,
+    make: impl FnOnce() -> T,
+) -> Arc<T> {
+    let collected = collected(queue).expect("only `create_stream` makes a capture's stream");
+    let mut all = lock(&collected.participants);
+    let typed =
+        |one: &Arc<dyn Participant>| (one.clone() as Arc<dyn Any + Send + Sync>).downcast().ok();
+    let known = all.iter().filter_map(typed).find(|one: &Arc<T>| is_it(one));
+    known.unwrap_or_else(|| {
+        let new = Arc::new(make());
+        all.push(new.clone());
+        new
+    })
+}
+
+pub(crate) fn take_participants(queue: &Queue) -> Vec<Arc<dyn Participant>> {
+    collected(queue)
+        .map(|collected| std::mem::take(&mut *lock(&collected.participants)))
+        .unwrap_or_default()
+}
+
+/// Calls `launch` through each of a graph's participants.
+#[inline]
+pub(crate) fn replay_through(
+    participants: &[Arc<dyn Participant>],
+    queue: &Queue,
+    launch: &mut dyn FnMut() -> Result<()>,
+) -> Result<()> {
+    match participants {
+        [] => launch(),
+        [first, rest @ ..] => first.replay(queue, &mut || replay_through(rest, queue, launch)),
+    }
 }

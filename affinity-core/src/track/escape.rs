@@ -25,6 +25,9 @@ pub(crate) enum Call {
     Function(&'static str),
     /// A method of ours that no graph can hold.
     Uncapturable(&'static str),
+    /// A call on a communicator's own stream.
+    #[cfg_attr(not(feature = "nccl"), expect(dead_code))]
+    Collective(&'static str),
     /// In words.
     Other(&'static str),
     /// It moves no data, or has been noted already.
@@ -287,7 +290,9 @@ impl Escape {
         let call = match self.call {
             Call::Kernel(name) => format!("kernel `{name}`"),
             Call::Launcher(name) => format!("launcher `{name}`"),
-            Call::Function(name) | Call::Uncapturable(name) => format!("`{name}`"),
+            Call::Function(name) | Call::Uncapturable(name) | Call::Collective(name) => {
+                format!("`{name}`")
+            }
             Call::HostCopy(words) | Call::Other(words) => words.to_owned(),
             Call::Zeros | Call::Unwatched => "`zeros`".to_owned(),
         };
@@ -296,6 +301,9 @@ impl Escape {
             Call::HostCopy(_) => "do it before the capture, or between replays",
             Call::Uncapturable(_) => {
                 "it cannot be captured, so do it between the replays of two graphs"
+            }
+            Call::Collective(_) => {
+                "make the call through `gpu.nccl(&communicator)`, with the closure's token"
             }
             _ if self.is_ported => {
                 "borrowed memory cannot be in our graphs, so capture with the stream's owner, or move the data \

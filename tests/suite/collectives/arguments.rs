@@ -15,8 +15,8 @@ cases![
     joins_are_checked: SIM,
     ids_are_checked: SIM,
     a_capture_is_refused: SIM,
-    ranks_of_one_process_can_reach_each_others_pools: SIM,
-    without_peer_access_nccl_must_be_told_too,
+    a_join_opens_no_memory_to_peers: SIM,
+    a_join_needs_no_peer_access,
     join_all: PROGRAM,
 ];
 
@@ -86,7 +86,11 @@ fn a_capture_is_refused() -> Outcome {
     first().run(|gpu| {
         let mut x = gpu.upload(&[3])?;
         let captured = gpu.capture(|gpu| world.all_reduce_in_place(gpu.idle(), &mut x, Sum));
-        refused(captured, Capture, &["a collective cannot be captured"]);
+        refused(
+            captured,
+            Capture,
+            &["a collective cannot be captured", "`gpu.nccl(&communicator)`"],
+        );
         let joined = gpu.capture(|gpu| Communicator::join(gpu.idle(), &id, 0, 1, AMPLE).map(drop));
         refused(joined, Capture, &["a new communicator"]);
         world.all_reduce_in_place(gpu, &mut x, Sum)?;
@@ -95,16 +99,10 @@ fn a_capture_is_refused() -> Outcome {
     })
 }
 
-fn ranks_of_one_process_can_reach_each_others_pools() -> Outcome {
-    let devices = [first().as_any(), second().as_any()];
-    let (ranks, calls) = sim::record_calls(|| Communicator::for_devices(&devices, AMPLE));
-    ranks?;
-    let join = calls.iter().position(|&call| call == "ncclCommInitRankConfig").unwrap();
-    let shared = calls[..join].iter().filter(|&&call| call == "cuMemPoolSetAccess").count();
-    assert!(shared >= 2, "{calls:?}");
-
-    sim::set_peer_access(false);
-    assert_eq!(Communicator::all(AMPLE)?.len(), 4);
+fn a_join_opens_no_memory_to_peers() -> Outcome {
+    let (ranks, calls) = sim::record_calls(|| Communicator::all(AMPLE));
+    assert_eq!(ranks?.len(), 4);
+    assert!(!calls.iter().any(|call| call.contains("Access")), "{calls:?}");
     Ok(())
 }
 
@@ -112,25 +110,10 @@ fn join_all() -> Outcome {
     Ok(Communicator::all(AMPLE).map(drop)?)
 }
 
-fn without_peer_access_nccl_must_be_told_too() -> Outcome {
-    let join = |variable, value| {
-        child("collectives::arguments::join_all")
-            .env_remove("NCCL_P2P_DISABLE")
-            .env_remove("NCCL_P2P_DIRECT_DISABLE")
-            .envs([
-                ("AFFINITY_DEVICES", "sim:2"),
-                ("AFFINITY_PEER_ACCESS", "off"),
-                (variable, value),
-            ])
-            .output()
-    };
-    for variable in ["NCCL_P2P_DISABLE", "NCCL_P2P_DIRECT_DISABLE"] {
-        let (told, untold) = (join(variable, "1")?, transcript(&join(variable, "0")?));
-        assert!(told.status.success(), "{}", transcript(&told));
-        assert!(
-            untold.contains("devices 0 and 1") && untold.contains("NCCL_P2P_DISABLE=1"),
-            "{untold}"
-        );
-    }
+fn a_join_needs_no_peer_access() -> Outcome {
+    let output = child("collectives::arguments::join_all")
+        .envs([("AFFINITY_DEVICES", "sim:2"), ("AFFINITY_PEER_ACCESS", "off")])
+        .output()?;
+    assert!(output.status.success(), "{}", transcript(&output));
     Ok(())
 }

@@ -33,7 +33,7 @@ pub fn warm_up(
     Ok(x)
 }
 
-fn works_again(gpu: &Device<ANY, Bound>) -> Result<()> {
+pub fn works_again(gpu: &Device<ANY, Bound>) -> Result<()> {
     let mut x = gpu.upload(&[1])?;
     add(gpu, 1, &mut x)?;
     assert_eq!(gpu.download(&x)?, [2]);

@@ -6,7 +6,7 @@ use affinity_core::nccl::{self, Communicator, Reduction};
 use affinity_core::{ANY, DeviceVec, ErrorKind, Result, current_device, sim};
 
 use super::{AMPLE, BRIEF};
-use crate::common::{first, refused, second};
+use crate::common::{STAGED, first, refused, second};
 use crate::harness::{Outcome, cases};
 
 cases![
@@ -16,7 +16,8 @@ cases![
     mismatched_calls_are_named: SIM,
     unlike_groups_are_named: SIM,
     any_failed_driver_call_is_reported: SIM,
-    a_drop_waits_for_a_capture: SIM,
+    a_drop_waits_for_a_capture_on_any_ranks_device: SIM,
+    no_clean_up_waits_for_an_unmatched_collective: SIM,
 ];
 
 fn ones(ranks: &[Communicator<ANY>]) -> Result<Vec<DeviceVec<ANY, u32>>> {
@@ -141,9 +142,11 @@ fn any_failed_driver_call_is_reported() -> Outcome {
     Ok(())
 }
 
-fn a_drop_waits_for_a_capture() -> Outcome {
+fn a_drop_waits_for_a_capture_on_any_ranks_device() -> Outcome {
     let is_alive = || sim::live_resources().iter().any(|line| line.contains("nccl"));
-    let ranks = Communicator::for_devices(&[first().as_any()], AMPLE)?;
+    let mut ranks = Communicator::for_devices(&[first().as_any(), second().as_any()], AMPLE)?;
+    // NCCL frees this one's memory only with the last.
+    drop(ranks.remove(0));
     first().run(|gpu| {
         gpu.capture(|_| {
             drop(ranks);
@@ -157,5 +160,29 @@ fn a_drop_waits_for_a_capture() -> Outcome {
         assert!(since.elapsed() < AMPLE, "the communicator is never freed");
         std::thread::sleep(BRIEF / 100);
     }
+    Ok(())
+}
+
+fn no_clean_up_waits_for_an_unmatched_collective() -> Outcome {
+    let (a, b) = (first().as_any(), second().as_any());
+    let mut ranks = Communicator::for_devices(&[a, b], AMPLE)?;
+    let mut buffers = ones(&ranks)?;
+    sum(&mut ranks, &mut buffers)?;
+    let pinned = b.run(|gpu| gpu.pinned::<u8>(4096))?;
+    ranks[0].all_reduce_in_place(a, &mut buffers[0], Reduction::Sum)?;
+
+    let (outcome, calls) = sim::record_calls(|| {
+        drop(pinned);
+        b.run(|gpu| gpu.upload(&vec![0_u8; STAGED]).map(drop).and_then(|()| gpu.trim_pool()))
+    });
+    outcome?;
+    let waits = ["cuMemHostRegister", "cuMemHostUnregister", "cuCtxSynchronize"];
+    assert!(!calls.iter().any(|call| waits.contains(call)), "{calls:?}");
+
+    let (outcome, calls) =
+        sim::record_calls(|| ranks[1].all_reduce_in_place(b, &mut buffers[1], Reduction::Sum));
+    outcome?;
+    let place = |name| calls.iter().position(|&call| call == name).expect(name);
+    assert!(place("ncclAllReduce") < place("cuMemHostUnregister"));
     Ok(())
 }

@@ -3,6 +3,7 @@
 mod arguments;
 mod failures;
 mod groups;
+mod on_stream;
 mod processes;
 mod results;
 
@@ -37,8 +38,15 @@ fn on_threads(world_size: usize, script: Script) -> Outcome {
 }
 
 pub fn cases() -> Vec<Case> {
-    [arguments::cases(), failures::cases(), groups::cases(), processes::cases(), results::cases()]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        arguments::cases(),
+        failures::cases(),
+        groups::cases(),
+        on_stream::cases(),
+        processes::cases(),
+        results::cases(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }

@@ -15,12 +15,14 @@ cases![
     libraries_are_chosen_by_the_drivers_version: NO_DRIVER,
     a_library_that_is_too_new_is_named: NO_DRIVER,
     a_missing_dependency_is_named: NO_DRIVER,
+    an_nccl_that_is_too_old_is_named: NO_DRIVER,
     print_versions: PROGRAM | NO_MAP,
     the_suites_images_suit_a_cuda_12_driver: SIM,
 ];
 
 /// The files that declare the functions which a stub must have.
-const TABLES: [&str; 5] = [
+const TABLES: [&str; 6] = [
+    include_str!("../../../affinity-core/src/nccl/library.rs"),
     include_str!("../../../affinity-core/src/driver/cuda/entry.rs"),
     include_str!("../../../affinity-core/src/driver/cuda/nvrtc.rs"),
     include_str!("../../../affinity-core/src/libraries/blas/api.rs"),
@@ -41,7 +43,7 @@ impl Folder {
         for line in TABLES.iter().flat_map(|table| table.lines()) {
             let name = line.trim().strip_prefix("fn ").and_then(|rest| rest.split('(').next());
             let is_missing = |name: &&str| {
-                (name.starts_with("cu") || name.starts_with("nvrtc"))
+                (name.starts_with("cu") || name.starts_with("nvrtc") || name.starts_with("nccl"))
                     && !stub.contains(&format!(" {name}("))
             };
             if let Some(name) = name.filter(is_missing) {
@@ -102,6 +104,7 @@ fn print_versions() -> Outcome {
             "cuSPARSE: {:?}",
             gpu.sparse().and_then(|it| it.with_raw(|raw, _| Ok(raw.addr())))
         );
+        println!("NCCL: {:?}", affinity_core::nccl::UniqueId::new().map(drop));
         Ok(())
     })
 }
@@ -182,4 +185,16 @@ fn the_suites_images_suit_a_cuda_12_driver() -> Outcome {
         refused(from_new_ptx(gpu, &mut x), ErrorKind::Compile, &["newer than the driver", "12.0"]);
         Ok(())
     })
+}
+
+fn an_nccl_that_is_too_old_is_named() -> Outcome {
+    let folder = Folder::new("nccl")?;
+    folder.install_driver(12);
+    folder.install("libnccl.so.2", (2, 2606), &[]);
+    let file = folder.0.join("libnccl.so.2");
+    folder
+        .assert_says(&[&format!("`{}` is NCCL 2.26.6", file.display()), "install 2.27.3 or newer"]);
+    folder.install("libnccl.so.2", (2, 2703), &[]);
+    folder.assert_says(&["NCCL: Ok(())"]);
+    Ok(())
 }

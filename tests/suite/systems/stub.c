@@ -21,6 +21,7 @@ int cuGetErrorString() { return 1; }
 static int property(int which, int* value) { *value = which == 0 ? MAJOR : MINOR; return 0; }
 
 int nvrtcVersion(int* major, int* minor) { *major = MAJOR; *minor = MINOR; return 0; }
+int ncclGetVersion(int* version) { *version = MAJOR * 10000 + MINOR; return 0; }
 int cublasGetProperty(int which, int* value) { return property(which, value); }
 int cusolverGetProperty(int which, int* value) { return property(which, value); }
 int cusparseGetProperty(int which, int* value) { return property(which, value); }

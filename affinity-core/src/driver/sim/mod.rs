@@ -21,7 +21,6 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::{LazyLock, Mutex, MutexGuard};
 use std::thread::ThreadId;
 
-use super::host::HostWork;
 use super::{CaptureMode, Context};
 use crate::base::sync::lock;
 use crate::{Error, ErrorKind, Result};
@@ -93,7 +92,7 @@ enum Object {
     Module(Vec<u8>),
     Function { shared: u32 },
     Event(schedule::Event),
-    Graph(Vec<HostWork>),
+    Graph(Vec<schedule::Node>),
     Handle { name: &'static str, busy: bool },
 }
 

@@ -1,11 +1,9 @@
 //! Simulated things with a handle, library handles among them.
 
-use std::sync::Arc;
-
-use super::schedule::{Event, Step};
+use super::schedule::{Event, Node};
 use super::{Object, Sim, World, enter, world};
 use crate::Result;
-use crate::driver::host::{Host, HostWork};
+use crate::driver::host::{Host, HostWork, NextLaunch};
 use crate::driver::{RawEvent, RawStream};
 
 impl World {
@@ -138,16 +136,14 @@ impl Host for Sim {
         world.enqueue(gpu, None, stream.0, work).map(drop)
     }
 
-    fn enqueue_barrier(
+    fn enqueue_collective(
         &self,
         name: &'static str,
         stream: RawStream,
-        open: Arc<dyn Fn() -> bool + Send + Sync>,
+        next_launch: NextLaunch,
     ) -> Result<()> {
         let (mut world, gpu) = enter(name)?;
-        let tail = world.tail(name, gpu, stream.0)?;
-        world.push(tail, Step::Barrier(open));
-        Ok(())
+        world.enqueue_node(gpu, stream.0, Node::Collective(name, next_launch))
     }
 
     fn create_object(&self, name: &'static str) -> Result<usize> {

@@ -9,7 +9,7 @@ use super::memory::Reach;
 use super::{IN_HOST_BODY, World, world};
 use crate::Result;
 use crate::driver::RawStream;
-use crate::driver::host::{HostMemory, HostWork};
+use crate::driver::host::{Collective, HostMemory, HostWork, NextLaunch};
 
 /// As on hardware, queueing more than this on one stream makes the oldest work run.
 const QUEUE_DEPTH: u64 = 1024;
@@ -30,7 +30,6 @@ pub(super) enum Step {
     /// With its number among all work, in the order of queueing.
     Run(HostWork, u64),
     Wait(Point),
-    #[allow(dead_code, reason = "only collectives wait at one")]
     Barrier(Arc<dyn Fn() -> bool + Send + Sync>),
     Free(u64),
     Stamp(Arc<OnceLock<Instant>>),
@@ -46,12 +45,19 @@ pub(super) struct Stream {
     clock: Clock,
 }
 
+/// A part of a graph.
+#[derive(Clone)]
+pub(super) enum Node {
+    Work(HostWork),
+    Collective(&'static str, NextLaunch),
+}
+
 #[derive(Default)]
 pub(super) struct Capture {
     pub(super) id: u64,
-    pub(super) work: Vec<HostWork>,
+    pub(super) work: Vec<Node>,
     /// Work that does nothing but hold a value. It goes last, so that a pending launch holds that too.
-    pub(super) user_objects: Vec<HostWork>,
+    pub(super) user_objects: Vec<Node>,
 }
 
 #[derive(Default)]
@@ -172,7 +178,7 @@ impl World {
     ) -> Result<Point> {
         self.check_owners(work.name, gpu, peer, &work.accesses)?;
         if let Some(capture) = &mut self.stream(work.name, gpu, stream)?.capture {
-            capture.work.push(work);
+            capture.work.push(Node::Work(work));
             return Ok(Point { stream, count: 0 });
         }
         let tail = self.tail(work.name, gpu, stream)?;
@@ -181,6 +187,23 @@ impl World {
         self.queued += 1;
         self.push(tail, Step::Run(work, self.queued));
         Ok(after)
+    }
+
+    /// [`World::enqueue`] for any part of a graph.
+    pub(super) fn enqueue_node(&mut self, gpu: usize, stream: usize, node: Node) -> Result<()> {
+        let (name, next_launch) = match node {
+            Node::Work(work) => return self.enqueue(gpu, None, stream, work).map(drop),
+            Node::Collective(name, next_launch) => (name, next_launch),
+        };
+        if let Some(capture) = &mut self.stream(name, gpu, stream)?.capture {
+            capture.work.push(Node::Collective(name, next_launch));
+            return Ok(());
+        }
+        let Collective { before, is_open, after } = next_launch();
+        before.into_iter().try_for_each(|work| self.enqueue(gpu, None, stream, work).map(drop))?;
+        let tail = self.tail(name, gpu, stream)?;
+        self.push(tail, Step::Barrier(is_open));
+        after.into_iter().try_for_each(|work| self.enqueue(gpu, None, stream, work).map(drop))
     }
 
     pub(super) fn record(&mut self, tail: Point) -> Event {

@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 
 use super::objects::destroy;
-use super::schedule::{Capture, Event, Point, Step, block_until};
+use super::schedule::{Capture, Event, Node, Point, Step, block_until};
 use super::{
     CAPTURE_MODE, CURRENT, FOREIGN, Mapping, Object, Sim, calls, enter, pitched, symbols, world,
 };
@@ -582,7 +582,7 @@ impl Driver for Sim {
         let Some(capture) = &mut world.stream(CALL, gpu, stream.0)?.capture else {
             return Err(world.refuse(CALL, "the stream is not being captured"));
         };
-        capture.user_objects.push(HostWork::new(CALL, [], move |_| _ = &value));
+        capture.user_objects.push(Node::Work(HostWork::new(CALL, [], move |_| _ = &value)));
         Ok(())
     }
 
@@ -592,10 +592,7 @@ impl Driver for Sim {
             Object::Graph(nodes) => Some(nodes),
             _ => None,
         })?;
-        nodes
-            .clone()
-            .into_iter()
-            .try_for_each(|work| world.enqueue(gpu, None, stream.0, work).map(drop))
+        nodes.clone().into_iter().try_for_each(|node| world.enqueue_node(gpu, stream.0, node))
     }
 
     unsafe fn destroy_graph(&self, graph: RawGraph) -> Result<()> {

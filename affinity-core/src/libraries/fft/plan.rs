@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 use super::Untyped;
 use super::api::{self, Kind};
 use super::shape::{Shape, Step};
-use crate::device::tagged::{Tagged, device_value};
+use crate::device::tagged::tagged;
 use crate::queue::Queue;
 use crate::{ANY, Active, Buffer, BufferMut, Device, Float, NotCapturing, Raw, Result};
 
@@ -80,16 +80,7 @@ macro_rules! plan {
         }
 
         // SAFETY: it is a transparent wrapper of `Untyped`, whatever its `N`.
-        unsafe impl<T: Float> Tagged for $plan<ANY, T> {
-            type On<const N: usize> = $plan<N, T>;
-            const WHAT: &'static str = "plan";
-
-            fn slot(&self) -> usize {
-                self.0.plans.slot().index
-            }
-        }
-
-        device_value!([T: Float] $plan<ANY, T>, $plan<N, T>);
+        tagged!(unsafe [T: Float] $plan<ANY, T>, $plan<N, T>, "plan", |it| it.0.plans.slot().index);
     };
 }
 

@@ -9,7 +9,7 @@ use cudarc::curand::sys::curandGenerator_t;
 use super::aligned::is_aligned;
 use super::element::{Number, is_double};
 use super::handle::tracked::Tracked;
-use crate::device::tagged::{Tagged, device_value};
+use crate::device::tagged::tagged;
 use crate::queue::Queue;
 use crate::{ANY, Active, BufferMut, Device, DeviceSlice, Float, NotCapturing, Raw, Result};
 use api::{Api, State};
@@ -194,13 +194,4 @@ impl<const N: usize> fmt::Debug for Generator<N> {
 }
 
 // SAFETY: `Generator` is a transparent wrapper of one type, whatever its `N`.
-unsafe impl Tagged for Generator<ANY> {
-    type On<const N: usize> = Generator<N>;
-    const WHAT: &'static str = "generator";
-
-    fn slot(&self) -> usize {
-        self.0.slot().index
-    }
-}
-
-device_value!([] Generator<ANY>, Generator<N>);
+tagged!(unsafe [] Generator<ANY>, Generator<N>, "generator", |it| it.0.slot().index);

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::device::tagged::{Tagged, device_value};
+use crate::device::tagged::tagged;
 use crate::libraries::shape::{exactly, int};
 use crate::{ANY, Active, Device, DeviceVec, Error, Float, NotCapturing, Result, View, ViewMut};
 
@@ -124,13 +124,4 @@ impl<const N: usize, T: Float> fmt::Debug for Csr<N, T> {
 }
 
 // SAFETY: `Csr` is `repr(C)`, and no field's layout depends on `N`.
-unsafe impl<T: Float> Tagged for Csr<ANY, T> {
-    type On<const N: usize> = Csr<N, T>;
-    const WHAT: &'static str = "matrix";
-
-    fn slot(&self) -> usize {
-        self.device().slot()
-    }
-}
-
-device_value!([T: Float] Csr<ANY, T>, Csr<N, T>);
+tagged!(unsafe [T: Float] Csr<ANY, T>, Csr<N, T>, "matrix", |it| it.device().slot());

@@ -1,0 +1,114 @@
+//! `each!`, and what it expands to.
+
+use std::marker::PhantomData;
+
+use super::Mesh;
+use super::argument::{AllowedWith, And, MeshArgument, RankResult, Reduced, Results};
+use crate::{ANY, Bound, Device, Error, Result};
+
+/// Calls a function once for each rank of a [`Mesh`] that is in this process, with that rank's device bound.
+///
+/// | form | does on each rank |
+/// |---|---|
+/// | `each!(mesh, function(gpu, &a, &mut b, ..))` | calls a function that returns a `Result` |
+/// | `each!(mesh, gpu.method(..))` | calls a method of the token |
+/// | `each!(mesh, Struct { field: a, .. })` | makes a struct with [`#[derive(DeviceValue)]`](macro@crate::DeviceValue) |
+///
+/// The word `gpu` stands for the rank's token. Every other argument is evaluated once, and is one of these:
+///
+/// | argument | each rank gets |
+/// |---|---|
+/// | a [`Sharded`](crate::mesh::Sharded) or [`Replicated`](crate::mesh::Replicated) value, or `&` or `&mut` one | its own part, likewise |
+/// | a number, a literal, `&[T]`, `&str`, or `&` a derived struct that has no device | the same, which every process must pass alike |
+/// | an `Option` of those | an `Option` |
+///
+/// The result is `()`, or whichever of `Sharded`, [`Partial`](crate::mesh::Partial) and `Replicated` the caller
+/// names. A call with a sharded argument can neither return nor write a replicated value. The first error ends the
+/// macro, and is its result. Arguments that were moved in are then dropped.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __each {
+    ($($input:tt)*) => {
+        $crate::__private::expand_each!($crate, $($input)*)
+    };
+}
+
+/// Lets a `&mut` that is passed on be used again, as a function's parameter would.
+pub trait Reborrow: Sized {
+    /// The value itself.
+    #[inline]
+    #[must_use]
+    fn affinity_reborrow(self) -> Self {
+        self
+    }
+}
+impl<T> Reborrow for T {}
+
+/// An argument's parts, and what is known of it. Only [`argument`] names its type, so that a mistake is one error.
+pub struct Given<Parts, Spread, Access>(Result<Parts>, PhantomData<(Spread, Access)>);
+
+/// Where the compiler judges an argument by itself.
+#[inline]
+pub fn argument<A: MeshArgument>(
+    mesh: &Mesh,
+    argument: A,
+) -> Given<A::Parts, A::Spread, A::Access> {
+    Given(argument.parts(mesh), PhantomData)
+}
+
+/// Adds an argument to what is known of them all.
+#[inline]
+pub fn and<All: And<Spread>, P, Spread, A>(_: All, _: &Given<P, Spread, A>) -> All::Both {
+    Default::default()
+}
+
+/// Where the compiler judges an argument among the others.
+#[inline]
+pub fn allow<All, P, S, Access: AllowedWith<All> + Reduced>(_: &Given<P, S, Access>, _: All) {}
+
+/// A list of arguments, as nested pairs.
+pub trait Arguments {
+    /// One list of parts for each rank.
+    type Parts: Iterator;
+
+    /// Refuses another mesh's values.
+    fn parts(self) -> Result<Self::Parts>;
+}
+
+impl Arguments for () {
+    type Parts = std::iter::Repeat<()>;
+
+    #[inline]
+    fn parts(self) -> Result<Self::Parts> {
+        Ok(std::iter::repeat(()))
+    }
+}
+
+impl<First: Iterator, S, A, Rest: Arguments> Arguments for (Given<First, S, A>, Rest) {
+    type Parts = std::iter::Zip<First, Rest::Parts>;
+
+    #[inline]
+    fn parts(self) -> Result<Self::Parts> {
+        Ok(self.0.0?.zip(self.1.parts()?))
+    }
+}
+
+/// `call` is no closure, so it has nothing of one rank's to give to another.
+#[inline]
+#[expect(clippy::type_complexity, reason = "an alias would hide it from the closure's inference")]
+pub fn each<Spread, A: Arguments, R: RankResult<Whole, Spread>, Whole, E: From<Error>>(
+    mesh: &Mesh,
+    _: Spread,
+    arguments: A,
+    call: fn(&Device<ANY, Bound>, <A::Parts as Iterator>::Item) -> Result<R, E>,
+) -> Result<Whole, E> {
+    mesh.call(|| {
+        let mut parts = arguments.parts()?;
+        let mut next = || {
+            parts
+                .next()
+                .unwrap_or_else(|| unreachable!("a mesh's values have a part for each rank"))
+        };
+        Ok(R::whole(Results(mesh.make(|gpu, _| call(gpu, next()))?), mesh)?)
+    })
+}

@@ -1,0 +1,129 @@
+//! The collectives that turn one kind of mesh value into another.
+
+use bytemuck::Pod;
+
+use super::value::Parts;
+use super::{EACH, Mesh, Partial, Replicated, Sharded};
+use crate::nccl::{Element, Reduction, group};
+use crate::{Device, DeviceVec, Error, ErrorKind, Result};
+
+impl Mesh {
+    /// Adds up the ranks' terms, in place, and gives every rank the sum.
+    /// If they are refused, [the error holds them](Error::recover).
+    pub fn all_reduce<T: Element>(
+        &self,
+        Partial(mut terms): Partial<DeviceVec<EACH, T>>,
+    ) -> Result<Replicated<DeviceVec<EACH, T>>> {
+        self.call(|| {
+            if let Err(error) = self.length_of("all_reduce", &terms) {
+                return Err(error.returning(Partial(terms)));
+            }
+            if self.world_size() > 1 {
+                group(|group| {
+                    let ranks = self.devices().zip(&self.shared.communicators);
+                    ranks.zip(&mut terms.parts).try_for_each(|((gpu, rank), term)| {
+                        group.member_on(gpu, rank)?.all_reduce_in_place(term, Reduction::Sum)
+                    })
+                })?;
+            }
+            Ok(Replicated(terms))
+        })
+    }
+
+    /// Adds up the ranks' terms, and gives rank `i` piece `i` of the sum.
+    /// If they are refused, [the error holds them](Error::recover).
+    pub fn reduce_scatter<T: Element>(
+        &self,
+        Partial(terms): Partial<DeviceVec<EACH, T>>,
+    ) -> Result<Sharded<DeviceVec<EACH, T>>> {
+        self.call(|| {
+            let len = match self
+                .length_of("reduce_scatter", &terms)
+                .and_then(|len| self.share("elements", len))
+            {
+                Ok(len) => len,
+                Err(error) => return Err(error.returning(Partial(terms))),
+            };
+            if self.world_size() == 1 {
+                return Ok(Sharded(terms));
+            }
+            let mut pieces = self.make(|gpu, _| gpu.scratch(len))?;
+            group(|group| {
+                let ranks = self.devices().zip(&self.shared.communicators);
+                ranks.zip(&terms.parts).zip(&mut pieces.parts).try_for_each(
+                    |(((gpu, rank), term), piece)| {
+                        group.member_on(gpu, rank)?.reduce_scatter(term, piece, Reduction::Sum)
+                    },
+                )
+            })?;
+            Ok(Sharded(pieces))
+        })
+    }
+
+    /// Gives every rank all the pieces, one after another.
+    pub fn all_gather<T: Pod>(
+        &self,
+        Sharded(pieces): &Sharded<DeviceVec<EACH, T>>,
+    ) -> Result<Replicated<DeviceVec<EACH, T>>> {
+        self.call(|| {
+            let len = self.length_of("all_gather", pieces)?.saturating_mul(self.world_size());
+            if self.world_size() == 1 {
+                return self
+                    .make(|gpu, _| Device::duplicate(gpu, &pieces.parts[0]))
+                    .map(Replicated);
+            }
+            let mut wholes = self.make(|gpu, _| gpu.scratch::<T>(len))?;
+            let sources =
+                pieces.parts.iter().map(|piece| piece.cast::<u8>()).collect::<Result<Vec<_>>>()?;
+            let mut targets = wholes
+                .parts
+                .iter_mut()
+                .map(|whole| whole.cast_mut::<u8>())
+                .collect::<Result<Vec<_>>>()?;
+            group(|group| {
+                let ranks = self.devices().zip(&self.shared.communicators);
+                ranks.zip(&sources).zip(&mut targets).try_for_each(
+                    |(((gpu, rank), piece), whole)| {
+                        group.member_on(gpu, rank)?.all_gather(piece, whole)
+                    },
+                )
+            })?;
+            drop(targets);
+            Ok(Replicated(wholes))
+        })
+    }
+
+    /// The length of each part of one of this mesh's values.
+    pub(super) fn length_of<T>(
+        &self,
+        call: &str,
+        value: &Parts<DeviceVec<EACH, T>>,
+    ) -> Result<usize> {
+        self.check("value", value)?;
+        let len = value.parts[0].len();
+        let Some((rank, other)) =
+            self.ranks_here().zip(&value.parts).find(|(_, part)| part.len() != len)
+        else {
+            return Ok(len);
+        };
+        let message = format!(
+            "`{call}` needs parts of one length, but rank 0 has {len} elements and rank {rank} has {}; \
+             pad them to the longest",
+            other.len()
+        );
+        Err(Error::new(ErrorKind::LengthMismatch, message))
+    }
+
+    /// How many of `count` each rank gets.
+    pub(super) fn share(&self, what: &str, count: usize) -> Result<usize> {
+        let ranks = self.world_size();
+        if count.is_multiple_of(ranks) {
+            return Ok(count / ranks);
+        }
+        let message = format!(
+            "{count} {what} cannot be split evenly over {ranks} ranks; pad them to a multiple of {ranks}, \
+             or use a number of devices that divides {count}"
+        );
+        Err(Error::new(ErrorKind::LengthMismatch, message))
+    }
+}

@@ -1,0 +1,66 @@
+//! Capturing a step as one graph for each rank.
+
+use std::fmt;
+
+use smallvec::SmallVec;
+
+use super::Mesh;
+use super::value::Parts;
+use crate::{ANY, Result};
+
+/// A step that was captured on every rank of a mesh. See [`crate::Graph`] for what each rank's part keeps.
+pub struct Graph(Parts<crate::Graph<ANY>>);
+
+impl fmt::Debug for Graph {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Graph").field("on", &self.0.mesh).finish_non_exhaustive()
+    }
+}
+
+impl Mesh {
+    /// Records, without running it, what `step` does through the mesh that it is given, collectives included.
+    ///
+    /// The rules are those of [`Device::capture`](crate::Device::capture). A copy from or to the host is an error.
+    pub fn capture(&self, step: impl FnOnce(&Self) -> Result<()>) -> Result<Graph> {
+        self.call(|| {
+            let mut capturing = Self { shared: self.shared.clone(), queues: SmallVec::new() };
+            let mut graphs = SmallVec::new();
+            self.capture_rest(&mut capturing, &mut graphs, step)?;
+            graphs.reverse();
+            Ok(Graph(self.parts(graphs)))
+        })
+    }
+
+    /// Begins the captures that `capturing` lacks, one inside the other.
+    fn capture_rest(
+        &self,
+        capturing: &mut Self,
+        graphs: &mut SmallVec<[crate::Graph<ANY>; 1]>,
+        step: impl FnOnce(&Self) -> Result<()>,
+    ) -> Result<()> {
+        let Some(device) = self.devices().nth(capturing.queues.len()) else {
+            return step(capturing);
+        };
+        let graph = device.try_run(|gpu| {
+            gpu.capture(|gpu| {
+                capturing.queues.push(gpu.queue().share());
+                self.capture_rest(capturing, graphs, step)
+            })
+        })?;
+        graphs.push(graph);
+        Ok(())
+    }
+
+    /// Queues a captured step on every rank.
+    pub fn replay(&self, Graph(graphs): &mut Graph) -> Result<()> {
+        self.call(|| {
+            self.check("graph", graphs)?;
+            let first = self.first_device();
+            if let [graph] = &mut graphs.parts[..] {
+                return first.try_run(|gpu| gpu.replay(graph));
+            }
+            first.queue().refuse_capture("a replay")?;
+            self.shared.replayers.replay(&self.shared.communicators, &mut graphs.parts)
+        })
+    }
+}

@@ -1,0 +1,47 @@
+//! Tensor parallelism over a number of GPUs that is known only at run time, checked by the compiler.
+//!
+//! A [`Mesh`] is a group of ranks, and a value on it has one part on each. [`each!`] calls an ordinary
+//! function for every rank, with that rank's parts, so no code picks a shard.
+//!
+//! | value | each rank has | made whole by |
+//! |---|---|---|
+//! | [`Replicated`] | all of it | |
+//! | [`Sharded`] | a piece of it | [`Mesh::all_gather`] |
+//! | [`Partial`] | one term of a sum | [`Mesh::all_reduce`] |
+//!
+//! ```
+//! use std::time::Duration;
+//! use affinity_core::blas::Gemm;
+//! use affinity_core::mesh::{Mesh, Partial, each};
+//! use affinity_core::{Device, DeviceSlice, DeviceVec, Result, on_device};
+//!
+//! #[on_device]
+//! fn dot<const N: usize>(gpu: &Device<N>, x: &DeviceSlice<N>, y: &DeviceSlice<N>) -> Result<DeviceVec<N>> {
+//!     let mut sum = gpu.scratch(1)?;
+//!     gpu.blas()?.gemm(Gemm::new(1, 1, x.len()), x, y, &mut sum)?;
+//!     Ok(sum)
+//! }
+//!
+//! # affinity_core::configure("sim:2")?;
+//! let mesh = Mesh::all(Duration::from_secs(60))?;
+//! let x = mesh.split_rows(&[1.0, 2.0, 3.0, 4.0], 1)?;
+//! let sum: Partial<_> = each!(mesh, dot(gpu, &x, &x))?;
+//! assert_eq!(mesh.download(&mesh.all_reduce(sum)?)?, [30.0]);
+//! # Ok::<(), affinity_core::Error>(())
+//! ```
+
+pub(crate) mod argument;
+pub(crate) mod calls;
+mod collectives;
+mod graph;
+mod host;
+mod ranks;
+mod replayers;
+mod value;
+
+pub use graph::Graph;
+pub use ranks::Mesh;
+pub use value::{EACH, Partial, Replicated, Sharded};
+
+#[doc(inline)]
+pub use crate::__each as each;

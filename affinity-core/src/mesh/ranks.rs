@@ -1,0 +1,204 @@
+//! A mesh: its ranks, and what a failure on one does to the others.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use smallvec::SmallVec;
+
+use super::replayers::Replayers;
+use super::value::{Parts, Sharded};
+use crate::nccl::{Communicator, UniqueId};
+use crate::queue::Queue;
+use crate::{ANY, Bound, Device, Error, ErrorKind, NotCapturing, Result};
+
+/// A group of NCCL ranks, each on a device. All are in this process, or each is in a process of its own.
+///
+/// The calling thread drives this process's ranks in turn, on their devices' own streams, and waits for them
+/// only in downloads and [`synchronize`](Self::synchronize). A mesh of one rank does not load NCCL.
+///
+/// # Failure
+/// If all ranks are in this process, an error or a panic on one ends the call before another can wait for it,
+/// and the mesh stays usable. Otherwise any error or panic in a call ends this process's rank, as its peers have
+/// gone on. Their calls fail when NCCL notices, or after the timeout. A collective that fails
+/// [aborts its ranks](Communicator#failure).
+pub struct Mesh {
+    pub(super) shared: Arc<Shared>,
+    /// One for each rank of this process: its device's own, or a capture's.
+    pub(super) queues: SmallVec<[Arc<Queue>; 1]>,
+}
+
+pub(super) struct Shared {
+    pub(super) name: Arc<str>,
+    pub(super) first_rank: usize,
+    pub(super) world_size: usize,
+    /// None in a world of one.
+    pub(super) communicators: Vec<Arc<Communicator<ANY>>>,
+    pub(super) replayers: Replayers,
+}
+
+impl Mesh {
+    /// A mesh of [all devices](Device::all) of this process. Rank `i` is on slot `i`.
+    ///
+    /// `timeout` limits the wait for peers in each collective, with the work since the last one, and each replay.
+    pub fn all(timeout: Duration) -> Result<Self> {
+        Self::for_devices(&Device::all()?, timeout)
+    }
+
+    /// [`all`](Self::all) for some devices only. Rank `i` is on `devices[i]`.
+    pub fn for_devices(devices: &[&Device<ANY>], timeout: Duration) -> Result<Self> {
+        let communicators = match devices {
+            [_] => Vec::new(),
+            _ => Communicator::for_devices(devices, timeout)?,
+        };
+        Ok(Self::new(devices, 0, devices.len(), communicators))
+    }
+
+    /// This process's rank of a mesh, made as by [`Communicator::join`].
+    pub fn join<const N: usize, S: NotCapturing>(
+        gpu: &Device<N, S>,
+        id: &UniqueId,
+        rank: usize,
+        world_size: usize,
+        timeout: Duration,
+    ) -> Result<Self> {
+        let communicators = match (rank, world_size) {
+            (0, 1) => Vec::new(),
+            _ => vec![Communicator::join(gpu, id, rank, world_size, timeout)?.into_any()],
+        };
+        Ok(Self::new(&[gpu.idle().as_any()], rank, world_size, communicators))
+    }
+
+    fn new(
+        devices: &[&Device<ANY>],
+        first_rank: usize,
+        world_size: usize,
+        communicators: Vec<Communicator<ANY>>,
+    ) -> Self {
+        static MADE: AtomicUsize = AtomicUsize::new(0);
+        let number = MADE.fetch_add(1, Ordering::Relaxed) + 1;
+        let slots: Vec<_> = devices.iter().map(|device| device.slot().to_string()).collect();
+        let name = match &slots[..] {
+            [slot] if world_size == 1 => format!("mesh {number} (device {slot})"),
+            [slot] => {
+                format!("mesh {number} (rank {first_rank} of {world_size}, on device {slot})")
+            }
+            _ => format!("mesh {number} (devices {})", slots.join(", ")),
+        };
+        let (name, replayers) = (name.into(), Replayers::default());
+        let communicators = communicators.into_iter().map(Arc::new).collect();
+        Self {
+            shared: Arc::new(Shared { name, first_rank, world_size, communicators, replayers }),
+            queues: devices.iter().map(|device| device.root().queue().share()).collect(),
+        }
+    }
+
+    /// How many ranks there are, in all processes.
+    pub fn world_size(&self) -> usize {
+        self.shared.world_size
+    }
+
+    /// Each rank's number, to pass to [`each!`](super::each!).
+    pub fn ranks(&self) -> Sharded<usize> {
+        Sharded(self.parts(self.ranks_here().collect()))
+    }
+
+    /// Blocks until this process's ranks have finished their work.
+    pub fn synchronize(&self) -> Result<()> {
+        self.call(|| self.devices().try_for_each(|device| device.try_run(Device::synchronize)))
+    }
+
+    pub(super) fn ranks_here(&self) -> std::ops::Range<usize> {
+        self.shared.first_rank..self.shared.first_rank + self.queues.len()
+    }
+
+    pub(super) fn is_all_here(&self) -> bool {
+        self.queues.len() == self.shared.world_size
+    }
+
+    #[inline]
+    pub(super) fn devices(&self) -> impl Iterator<Item = &Device<ANY>> {
+        self.queues.iter().map(|queue| Device::from_queue(queue))
+    }
+
+    #[inline]
+    pub(super) fn first_device(&self) -> &Device<ANY> {
+        Device::from_queue(&self.queues[0])
+    }
+
+    #[inline]
+    pub(super) fn parts<V>(&self, parts: SmallVec<[V; 1]>) -> Parts<V> {
+        Parts { mesh: self.shared.name.clone(), parts }
+    }
+
+    /// Makes a part on each rank of this process, given its place among them.
+    #[inline]
+    pub(super) fn make<V, E: From<Error>>(
+        &self,
+        mut make: impl FnMut(&Device<ANY, Bound>, usize) -> Result<V, E>,
+    ) -> Result<Parts<V>, E> {
+        let mut parts = SmallVec::new();
+        for (index, device) in self.devices().enumerate() {
+            parts.push(device.try_run(|gpu| make(gpu, index))?);
+        }
+        Ok(self.parts(parts))
+    }
+
+    /// Refuses `what` unless it is this mesh's.
+    #[inline]
+    pub(super) fn check<V>(&self, what: &str, value: &Parts<V>) -> Result<()> {
+        if Arc::ptr_eq(&value.mesh, &self.shared.name) {
+            return Ok(());
+        }
+        let message = format!(
+            "this {what} is on {}, but the call runs on {}; make the call on the {what}'s own mesh",
+            value.mesh, self.shared.name
+        );
+        Err(Error::new(ErrorKind::WrongDevice, message))
+    }
+
+    /// Runs the body of a public call. If it fails or panics, other processes' ranks must not get this one's next
+    /// collective in place of the one that they wait for.
+    #[inline]
+    pub(super) fn call<R, E: From<Error>>(
+        &self,
+        body: impl FnOnce() -> Result<R, E>,
+    ) -> Result<R, E> {
+        struct EndRank<'a>(&'a Mesh);
+        impl Drop for EndRank<'_> {
+            fn drop(&mut self) {
+                self.0.end_rank();
+            }
+        }
+
+        if self.is_all_here() {
+            return body();
+        }
+        let on_failure = EndRank(self);
+        self.shared.communicators[0].check()?;
+        let value = body()?;
+        std::mem::forget(on_failure);
+        Ok(value)
+    }
+
+    #[cold]
+    fn end_rank(&self) {
+        let (communicator, name) = (&self.shared.communicators[0], &self.shared.name);
+        // An abort would give peers garbage for the collectives that are queued.
+        drop(communicator.synchronize());
+        let message = format!(
+            "{name} has ended, as an earlier call on it failed and its peers went on; make a new mesh on every rank"
+        );
+        communicator.abort(Error::new(ErrorKind::Library, message));
+    }
+}
+
+impl std::panic::UnwindSafe for Mesh {}
+impl std::panic::RefUnwindSafe for Mesh {}
+
+impl fmt::Debug for Mesh {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.shared.name)
+    }
+}

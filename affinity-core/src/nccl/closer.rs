@@ -1,0 +1,117 @@
+//! The thread that aborts a rank once it has failed, and frees it once nothing uses it.
+//!
+//! It makes no driver call until then, so it can also step in when the driver keeps the poller waiting.
+
+use std::sync::{Arc, TryLockError};
+use std::thread;
+use std::time::Duration;
+
+use super::poller::TICK;
+use super::watchdog::{Stage, Watchdog, wait};
+use crate::base::process;
+use crate::base::sync::lock;
+use crate::context::slot::Slot;
+
+/// How often it looks at the poller.
+const SLOW_TICK: Duration = Duration::from_millis(500);
+/// How long anything waits for the link to be freed.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+pub(super) fn run(watchdog: &Arc<Watchdog>) {
+    let mut state = lock(&watchdog.state);
+    while !watchdog.is_over(&state) {
+        state = wait(&watchdog.news, state, SLOW_TICK, |state| !watchdog.is_over(state));
+        if let (Some(since), Some(launch)) = (state.asking_since, state.launches.front())
+            && since.elapsed() > launch.timeout.saturating_add(PATIENCE)
+        {
+            let cause = watchdog.timed_out(launch.work, launch.end.is_some(), launch.timeout);
+            drop(state);
+            watchdog.fail(cause);
+            state = lock(&watchdog.state);
+        }
+    }
+    drop(state);
+    let is_abort = watchdog.error.is_raised();
+    if is_abort {
+        watchdog.matcher.fail_busy_peers();
+    }
+
+    // NCCL may wait for peers in freeing a link, so that has a thread of its own, and captures are
+    // held off for a while only. For the same reason it does not delay the process's exit.
+    let (go, told) = std::sync::mpsc::channel();
+    let shared = watchdog.clone();
+    let release = move || release(&shared, is_abort, || _ = told.recv());
+    if thread::Builder::new().name("nccl release".to_owned()).spawn(release).is_err() {
+        return self::release(watchdog, is_abort, || await_graphs(watchdog));
+    }
+    await_graphs(watchdog);
+    // The last rank of this process to be freed frees them all, which synchronizes their devices.
+    let slots = watchdog.matcher.slots();
+    let free = || go.send(()).is_ok() && watchdog.await_stage(Stage::Freed, PATIENCE);
+    while process::is_running() && between_captures(&slots, PATIENCE, &free).is_none() {}
+    // Without this, the thread would take the process's exit for its turn.
+    std::mem::forget((!process::is_running()).then_some(go));
+}
+
+/// NCCL frees no communicator while a graph holds its collectives.
+fn await_graphs(watchdog: &Watchdog) {
+    drop(wait(&watchdog.news, lock(&watchdog.state), Duration::MAX, |state| state.graphs > 0));
+}
+
+/// It waits long only for the first slot, as it then holds that one's captures off.
+fn between_captures(slots: &[&Slot], limit: Duration, call: &dyn Fn() -> bool) -> Option<bool> {
+    let Some((first, rest)) = slots.split_first() else { return Some(call()) };
+    let outcome = first.captures.between(limit, || between_captures(rest, TICK, call)).flatten();
+    outcome.or_else(|| {
+        thread::sleep(TICK);
+        None
+    })
+}
+
+/// Stops a failed rank's work at once, and frees the link after `await_turn`.
+fn release(watchdog: &Watchdog, is_abort: bool, await_turn: impl FnOnce()) {
+    // Whoever is joining has set the stopper, or sees the failure, before it lets go of the link.
+    let is_in_call = || matches!(watchdog.link.try_lock(), Err(TryLockError::WouldBlock));
+    while watchdog.stopper.get().is_none() && is_in_call() {
+        thread::sleep(TICK);
+    }
+    let stopped = watchdog.stopper.get().filter(|_| is_abort).map(|stopper| {
+        let _no_call = stopper.must_be_alone().then(|| lock(&watchdog.link));
+        // SAFETY: only this function frees the link, and it runs once.
+        unsafe { stopper.stop() }
+    });
+    watchdog.advance(Stage::Stopped);
+    await_turn();
+    let link = lock(&watchdog.link).take();
+    let freed = link.map_or(Ok(()), |link| link.release(watchdog.slot, stopped));
+    // A failed rank has told its story, and NCCL may only repeat it.
+    if let (Err(error), false) = (freed, is_abort) {
+        watchdog.slot.defer(error);
+    }
+    let launches = std::mem::take(&mut lock(&watchdog.state).launches);
+    drop(launches);
+    watchdog.markers.unpin();
+    watchdog.advance(Stage::Freed);
+}
+
+/// Has the link freed once its launches have ended, and gives that a limited time.
+pub(super) fn let_go(watchdog: &Watchdog) {
+    // In a forked child the threads are gone, and may have held the locks.
+    if !process::is_running() {
+        return;
+    }
+    watchdog.advance(Stage::Dropped);
+    // A capture or a graph holds the release up, and it may be this thread's.
+    let is_captured = watchdog.matcher.slots().iter().any(|slot| slot.captures.is_running());
+    let state = lock(&watchdog.state);
+    if !is_captured && state.graphs == 0 {
+        let limit =
+            if thread::panicking() { TICK } else { state.timeout.saturating_add(SLOW_TICK) };
+        let state = wait(&watchdog.news, state, limit, |state| !watchdog.is_over(state));
+        if watchdog.is_over(&state) {
+            drop(state);
+            watchdog.await_stage(Stage::Freed, PATIENCE);
+        }
+    }
+    watchdog.error.abandon();
+}

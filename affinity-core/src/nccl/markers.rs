@@ -1,0 +1,105 @@
+//! Watching collectives in another library's graph, whose replays we do not see.
+//!
+//! The graph sets a word of pinned memory before each collective, and clears it afterwards. The poller
+//! changes a word that it finds set, and so can tell one long collective from many short ones.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicUsize};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use crate::alloc::host::HostBlock;
+use crate::alloc::pinned::Pinned;
+use crate::base::sync::lock;
+use crate::context::slot::Slot;
+use crate::driver::Pattern;
+use crate::driver::host::HostWork;
+use crate::queue::Queue;
+use crate::queue::external_graph::ExternalGraph;
+use crate::{Error, ErrorKind, Result};
+
+/// Launches share a word only if there are more, which matters only if they run at once.
+const WORDS: usize = 1024;
+const ENDED: u32 = 0;
+const RUNNING: u32 = 1;
+const SEEN: u32 = 2;
+
+struct Words(Pinned);
+
+impl Words {
+    fn get(&self) -> &[AtomicU32; WORDS] {
+        // SAFETY: the block has this size and is aligned to a page. The host reaches it only from here,
+        // and a device writes whole words.
+        unsafe { &*self.0.start().cast() }
+    }
+}
+
+pub(super) struct Markers {
+    /// They are pinned at the join, as pinning could later wait for a collective.
+    words: Mutex<Option<Arc<Words>>>,
+    taken: AtomicUsize,
+}
+
+/// When the poller changed each word.
+#[derive(Default)]
+pub(super) struct Sightings(Vec<Instant>);
+
+impl Markers {
+    pub(super) fn new(slot: &'static Slot) -> Result<Self> {
+        let bytes = size_of::<[AtomicU32; WORDS]>();
+        let pinned = Pinned::new(slot, HostBlock::zeroed(bytes, 1)?, bytes);
+        let words = Words(pinned.map_err(|(error, _)| error)?);
+        Ok(Self { words: Mutex::new(Some(Arc::new(words))), taken: AtomicUsize::new(0) })
+    }
+
+    /// Captures the start of a launch, and gives its word.
+    pub(super) fn begin(&self, queue: &Queue, graph: &ExternalGraph) -> Result<usize> {
+        lock(&self.words).iter().for_each(|words| graph.hold(words));
+        let word = self.taken.fetch_add(1, Relaxed) % WORDS;
+        self.write(queue, word, RUNNING).map(|()| word)
+    }
+
+    pub(super) fn end(&self, queue: &Queue, word: usize) -> Result<()> {
+        self.write(queue, word, ENDED)
+    }
+
+    fn write(&self, queue: &Queue, word: usize, value: u32) -> Result<()> {
+        let Some(words) = lock(&self.words).clone().filter(|words| words.0.bytes > 0) else {
+            let message = "a collective in another library's graph needs pinned memory for its timeout, \
+                           and this system has none; capture with `gpu.capture`";
+            return Err(Error::new(ErrorKind::Capture, message));
+        };
+        let (driver, address) = (queue.slot.driver, words.get()[word].as_ptr() as u64);
+        queue.slot.with(|| match driver.host() {
+            Some(host) => {
+                let store = HostWork::new("cuMemsetAsync", [], move |_| {
+                    words.get()[word].store(value, Release);
+                });
+                host.enqueue(queue.stream, store)
+            }
+            // SAFETY: the graph holds the words, which stay pinned until then, and `with` binds.
+            None => unsafe { driver.memset(address, Pattern::U32(value), 1, queue.stream) },
+        })
+    }
+
+    /// How long the oldest launch that is running has been, at least.
+    pub(super) fn look(&self, Sightings(since): &mut Sightings) -> Option<Duration> {
+        let (words, now) = (lock(&self.words).clone()?, Instant::now());
+        since.resize(self.taken.load(Relaxed).min(WORDS), now);
+        let running_for = |(word, since): (&AtomicU32, &mut Instant)| {
+            if word.load(Acquire) == RUNNING
+                && word.compare_exchange(RUNNING, SEEN, Relaxed, Relaxed).is_ok()
+            {
+                *since = Instant::now();
+            }
+            (word.load(Acquire) == SEEN).then(|| now.saturating_duration_since(*since))
+        };
+        words.get().iter().zip(since).filter_map(running_for).max()
+    }
+
+    /// Lets go of the words, as the graphs that write them hold them too.
+    pub(super) fn unpin(&self) {
+        let words = lock(&self.words).take();
+        drop(words);
+    }
+}

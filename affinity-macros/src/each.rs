@@ -1,0 +1,135 @@
+//! `each!`: takes a call apart, so that the compiler judges each argument where it is written.
+
+use proc_macro2::{Ident, Span, TokenStream, TokenTree};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::parse::{ParseStream, Parser};
+use syn::spanned::Spanned;
+use syn::{Error, Expr, Result, Token, UnOp, parse_quote};
+
+use crate::syntax::{local, located};
+
+const FORMS: &str = "`each!` takes a mesh and one call, as in `each!(mesh, layer(gpu, &weights, &x))`; \
+                     it can also be `gpu.method(..)` or a struct's literal, and more belongs in a function";
+
+pub fn expand(input: TokenStream) -> TokenStream {
+    parse
+        .parse2(input)
+        .and_then(|(root, mesh, call)| generate(&root, &mesh, call))
+        .unwrap_or_else(Error::into_compile_error)
+}
+
+fn parse(input: ParseStream) -> Result<(TokenStream, Expr, Expr)> {
+    let root: TokenTree = input.parse()?;
+    input.parse::<Token![,]>()?;
+    let mut all =
+        input.parse_terminated(<Expr as syn::parse::Parse>::parse, Token![,])?.into_iter();
+    match (all.next(), all.next(), all.next()) {
+        (Some(mesh), Some(call), None) => Ok((root.into(), mesh, bare(&call).clone())),
+        _ => Err(Error::new(Span::call_site(), FORMS)),
+    }
+}
+
+/// `expr` without invisible groups.
+fn bare(expr: &Expr) -> &Expr {
+    if let Expr::Group(group) = expr { bare(&group.expr) } else { expr }
+}
+
+fn is_word(expr: &Expr, word: &str) -> bool {
+    matches!(bare(expr), Expr::Path(path) if path.path.is_ident(word))
+}
+
+/// Whether it stays in the call, where its type can be inferred.
+fn is_literal(expr: &Expr) -> bool {
+    match bare(expr) {
+        Expr::Unary(unary) => matches!(unary.op, UnOp::Neg(_)) && is_literal(&unary.expr),
+        other => matches!(other, Expr::Lit(_)) || is_word(other, "None"),
+    }
+}
+
+fn check_form(call: &Expr) -> Result<()> {
+    match call {
+        Expr::Call(call) if matches!(bare(&call.func), Expr::Path(_)) => Ok(()),
+        Expr::MethodCall(call) if is_word(&call.receiver, "gpu") => Ok(()),
+        Expr::Struct(literal) if literal.rest.is_none() => Ok(()),
+        Expr::MethodCall(call)
+            if matches!(bare(&call.receiver), Expr::Path(_) | Expr::Field(_)) =>
+        {
+            let (receiver, method) =
+                (call.receiver.to_token_stream().to_string().replace(' ', ""), &call.method);
+            let message = format!(
+                "name the method's type, so that `{receiver}` is an argument: `Type::{method}(&{receiver}, ..)`"
+            );
+            Err(Error::new_spanned(&call.receiver, message))
+        }
+        Expr::Try(tried) => {
+            Err(Error::new(tried.question_token.span, "put the `?` after the macro: `each!(..)?`"))
+        }
+        other => Err(Error::new_spanned(other, FORMS)),
+    }
+}
+
+/// The places in a call that each rank fills with something of its own.
+fn places(call: &mut Expr) -> Vec<&mut Expr> {
+    match call {
+        Expr::Call(call) => call.args.iter_mut().collect(),
+        Expr::MethodCall(call) => {
+            std::iter::once(&mut *call.receiver).chain(&mut call.args).collect()
+        }
+        Expr::Struct(literal) => {
+            literal
+                .fields
+                .iter_mut()
+                .for_each(|field| field.colon_token = Some(Token![:](field.span())));
+            literal.fields.iter_mut().map(|field| &mut field.expr).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn generate(root: &TokenStream, mesh: &Expr, mut call: Expr) -> Result<TokenStream> {
+    check_form(&call)?;
+    let span = call.span();
+    let private = |span| located(quote!(#root::__private), span);
+    let (gpu, spread, on) =
+        (local("_gpu", span), local("spread", span), local("mesh", mesh.span()));
+    let (mut names, mut values, mut checks) = (Vec::<Ident>::new(), Vec::new(), Vec::new());
+    for place in places(&mut call).into_iter().filter(|place| !is_literal(place)) {
+        let (span, private) = (place.span(), private(place.span()));
+        if is_word(place, "gpu") {
+            let gpu = local("_gpu", span);
+            *place = parse_quote!(#gpu);
+            continue;
+        }
+        let name = local(&format!("argument{}", names.len()), span);
+        let value = std::mem::replace(place, parse_quote!(#name));
+        values.push(match bare(&value) {
+            Expr::Path(_) | Expr::Field(_) => {
+                quote_spanned!(span=> #private::argument(#on, { use #private::Reborrow as _; #value.affinity_reborrow() }))
+            }
+            _ => quote_spanned!(span=> #private::argument(#on, #value)),
+        });
+        checks.push(quote_spanned!(span=> #private::allow(&#name, #spread);));
+        names.push(name);
+    }
+    let list = names.iter().rev().fold(quote!(()), |rest, name| quote!((#name, #rest)));
+    let body = if let Expr::Struct(_) = call {
+        quote!(#root::Result::<_>::Ok(#call))
+    } else {
+        quote!(#call)
+    };
+    let private = private(span);
+    let each = quote_spanned!(span=> #private::each(#on, #spread, #list, |#gpu, #list| #body));
+    // A `match` keeps the arguments' temporaries alive.
+    Ok(quote! {
+        match &#mesh {
+            #on => match (#(#values,)*) {
+                (#(#names,)*) => {
+                    let #spread = #private::SameOnAllRanks;
+                    #(let #spread = #private::and(#spread, &#names);)*
+                    #(#checks)*
+                    #each
+                }
+            },
+        }
+    })
+}
