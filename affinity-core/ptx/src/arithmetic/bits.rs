@@ -46,16 +46,16 @@ pub(crate) fn extend([a, b, ..]: Operands, mode: Mode) -> u64 {
     extract([a, 0, count(b, mode), 0], mode)
 }
 
-/// The start or the length of a field.
+/// The start or the length of a field. PTX says that only a byte counts, but a GPU takes all of it for 64 bits.
 #[inline]
-fn extent(value: u64) -> u64 {
-    value & 0xff
+fn extent(value: u64, mode: Mode) -> u64 {
+    if mode.ty.bits() == 64 { Type::U32.truncate(value) } else { value & 0xff }
 }
 
 /// `bfe`.
 #[inline]
 pub(crate) fn extract([a, b, c, _]: Operands, mode: Mode) -> u64 {
-    let (start, len) = (extent(b), extent(c));
+    let (start, len) = (extent(b, mode), extent(c, mode));
     let field = shift_right([a, start, 0, 0], mode);
     let is_negative = mode.ty.is_signed() && len > 0 && field >> (len - 1).min(63) & 1 == 1;
     if is_negative { field | !ones(len) } else { field & ones(len) }
@@ -64,8 +64,8 @@ pub(crate) fn extract([a, b, c, _]: Operands, mode: Mode) -> u64 {
 /// `bfi`.
 #[inline]
 pub(crate) fn insert([field, base, start, len]: Operands, mode: Mode) -> u64 {
-    let placed = |bits| shift_left([bits, extent(start), 0, 0], mode);
-    let mask = placed(ones(extent(len)));
+    let placed = |bits| shift_left([bits, extent(start, mode), 0, 0], mode);
+    let mask = placed(ones(extent(len, mode)));
     base & !mask | placed(field) & mask
 }
 

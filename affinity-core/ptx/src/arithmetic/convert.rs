@@ -1,6 +1,6 @@
 //! `cvt`, from `mode.source` to `mode.ty`.
 
-use super::exact::{Exact, Finite, Layout};
+use super::exact::{Exact, Finite, Layout, Rounding};
 use super::float::{QUIET, finish};
 use super::{Mode, Operands};
 use crate::types::{Format, Type};
@@ -9,7 +9,7 @@ use crate::types::{Format, Type};
 pub(crate) const WHOLE: u8 = 1;
 pub(crate) const FINITE: u8 = 2;
 
-/// `.ftz` concerns only singles.
+/// `.ftz` concerns only singles, and a GPU ignores it on the way to a half.
 #[inline]
 fn exact(bits: u64, mode: Mode) -> Exact {
     let Some(format) = mode.source.format() else {
@@ -17,7 +17,8 @@ fn exact(bits: u64, mode: Mode) -> Exact {
         return Exact::integer(value < 0, value.unsigned_abs());
     };
     let layout = Layout::of(format);
-    let value = layout.exact(layout.flush(bits, mode.ftz && format == Format::F32));
+    let ftz = mode.ftz && format == Format::F32 && mode.ty != Type::Float(Format::F16);
+    let value = layout.exact(layout.flush(bits, ftz));
     if mode.choice & WHOLE == 0 { value } else { value.whole(mode.rounding) }
 }
 
@@ -39,15 +40,36 @@ pub(crate) fn to_float([a, ..]: Operands, mode: Mode) -> u64 {
     let format = mode.ty.format().unwrap_or(Format::F32);
     let (layout, value) = (Layout::of(format), exact(a, mode));
     if let (Exact::Nan, Type::Float(source), false) = (value, mode.source, mode.saturate)
-        && (source == Format::F64 || format == Format::F64)
+        && let Some(nan) = unusual_nan(a, source, format, mode)
     {
-        return with_payload(a, Layout::of(source), layout);
+        return nan;
     }
-    let bits = finish(value, layout, Mode { ftz: mode.ftz && format == Format::F32, ..mode });
-    let is_clamped = mode.choice & FINITE != 0 && !matches!(value, Exact::Nan);
-    let bits =
-        if is_clamped { bits & layout.sign | layout.magnitude(bits).min(layout.max) } else { bits };
+    let rounding = Mode { ftz: mode.ftz && format == Format::F32, ..mode };
+    let mut bits = finish(value, layout, rounding);
+    if mode.choice & FINITE != 0 && !matches!(value, Exact::Nan) {
+        // A format with no infinity overflows to a NaN, which `.relu` has let pass.
+        let is_cut = mode.relu && bits & layout.sign != 0;
+        bits = if is_cut { 0 } else { bits & layout.sign | layout.magnitude(bits).min(layout.max) };
+    }
     if format == Format::TF32 { bits << 13 } else { bits }
+}
+
+/// What a GPU makes of a NaN, where that is not the format's usual one.
+fn unusual_nan(nan: u64, from: Format, to: Format, mode: Mode) -> Option<u64> {
+    const TF32_UNIT: u64 = 1 << 13;
+    let source = Layout::of(from);
+    match (from, to) {
+        (Format::F32, Format::F64) if mode.ftz => {
+            Some(with_payload(source.nan(), source, Layout::of(to)))
+        }
+        (Format::F64, _) | (_, Format::F64) => Some(with_payload(nan, source, Layout::of(to))),
+        (Format::BF16, Format::F32) if !mode.ftz => Some((nan & 0xffff) << 16),
+        (_, Format::TF32) if mode.rounding == Rounding::Away => {
+            let cut = Type::U32.truncate(nan) & !(TF32_UNIT - 1);
+            Some(if mode.choice & FINITE == 0 { cut } else { cut - TF32_UNIT })
+        }
+        _ => None,
+    }
 }
 
 /// [`to_float`] in the default mode, to a format that is narrower than a double.

@@ -68,6 +68,18 @@ pub(crate) fn add(operands: Operands, mode: Mode) -> u64 {
     rounded(operands, mode, &[1, 0], |[a, b, _]| a.plus(b, mode.rounding))
 }
 
+/// `atom.add.f64`, with `ftz` in global memory. That keeps a NaN as it is, and shared memory prefers the old one.
+pub(crate) fn add_atomically(operands @ [old, b, ..]: Operands, mode: Mode) -> u64 {
+    let plain = Mode { ftz: false, ..mode };
+    if !mode.ftz {
+        return add([b, old, 0, 0], plain);
+    }
+    [b, old]
+        .into_iter()
+        .find(|&bits| f64::from_bits(bits).is_nan())
+        .unwrap_or_else(|| add(operands, plain))
+}
+
 pub(crate) fn subtract(operands: Operands, mode: Mode) -> u64 {
     rounded(operands, mode, &[1, 0], |[a, b, _]| {
         a.plus(b.times(Exact::integer(true, 1)), mode.rounding)
@@ -239,7 +251,17 @@ pub(crate) fn approximate(operands: Operands, mode: Mode, function: fn(f64) -> f
     })
 }
 
-/// The same on a single, with a short cut for normal numbers.
+/// `ex2.approx` on halves, which cuts a subnormal result off.
+pub(crate) fn exp2_half(operands: Operands, mode: Mode) -> u64 {
+    const UNIT: f64 = 1.0 / (1 << 24) as f64;
+    approximate(
+        operands,
+        mode,
+        |a| if a < -14.0 { (a.exp2() / UNIT).floor() * UNIT } else { a.exp2() },
+    )
+}
+
+/// [`approximate`] on a single, with a short cut for normal numbers.
 #[inline]
 pub(crate) fn approximate_single(operands: Operands, mode: Mode, function: fn(f64) -> f64) -> u64 {
     let operand = f32::from_bits(operands[0] as u32);

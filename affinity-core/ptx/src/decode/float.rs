@@ -171,6 +171,7 @@ fn approximate(written: &Written<'_>, mode: Mode) -> Result<(Function, usize)> {
         "ex2" if mode.ty == SINGLE => {
             lanewise!(|all, mode| float::approximate_single(all, mode, f64::exp2))
         }
+        "ex2" if mode.ty.format() == Some(Format::F16) => lane_by_lane!(float::exp2_half),
         "ex2" => of!(f64::exp2),
         "lg2" => of!(f64::log2),
         _ => return Err(written.unsupported()),

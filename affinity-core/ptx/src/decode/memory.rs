@@ -111,6 +111,7 @@ pub(super) fn atomic(decoder: &mut Decoder<'_>, written: &mut Written<'_>) -> Re
     let names = ["add", "min", "max", "and", "or", "xor", "exch", "cas", "inc", "dec"];
     let name = written.require(&names.map(|name| (name, name)))?;
     let update: fn(Operands, Mode) -> u64 = match (name, ty.format()) {
+        ("add", Some(Format::F64)) => float::add_atomically,
         ("add", Some(_)) => float::add,
         ("min" | "max", Some(_)) => float::extreme,
         (_, Some(_)) => return Err(written.unsupported()),
@@ -125,7 +126,8 @@ pub(super) fn atomic(decoder: &mut Decoder<'_>, written: &mut Written<'_>) -> Re
         _ => |[old, b, ..], mode| if old == 0 || old > mode.ty.truncate(b) { b } else { old - 1 },
     };
     // In global memory, that is.
-    let mode = Mode { flag: name == "max", ftz: ty == Type::Float(Format::F32), ..Mode::of(ty) };
+    let ftz = matches!(ty, Type::Float(Format::F32 | Format::F64));
+    let mode = Mode { flag: name == "max", ftz, ..Mode::of(ty) };
     let (results, is_swap) = (usize::from(written.name == "atom"), name == "cas");
     let operands = written.counted(results + 2 + usize::from(is_swap) + extra)?;
     let to = if results == 1 {

@@ -16,7 +16,6 @@ mod inputs;
 use agreement::{agrees, is_approximate, kept_cases, summary};
 
 #[test]
-#[ignore = "h100.txt is empty: record it on an H100 with `affinity-core/ptx/engines/engines.py gpu`, then remove this line"]
 fn every_form_agrees_with_the_gpu() {
     let (forms, recorded) = (form::all(), include_str!("h100.txt"));
     assert_eq!(forms.len(), recorded.lines().count());
