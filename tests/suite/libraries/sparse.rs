@@ -1,14 +1,46 @@
 //! cuSPARSE, against dense products.
 
 use affinity_core::ErrorKind::{InvalidInput, LengthMismatch};
-use affinity_core::Float;
 use affinity_core::sparse::Csr;
+use affinity_core::{Float, Grid, kernels};
 
 use super::{assert_close, small};
 use crate::common::{first, refused};
 use crate::harness::{Outcome, cases};
 
-cases![agrees_with_the_dense_product, matrices_with_no_entries, malformed_matrices_are_refused];
+cases![
+    agrees_with_the_dense_product,
+    matrices_with_no_entries,
+    malformed_matrices_are_refused,
+    an_earlier_kernels_shared_memory_does_not_matter: GPU,
+];
+
+#[kernels(source = "__global__ void leave(int value) {
+    __shared__ volatile int words[12000];
+    for (int i = threadIdx.x; i < 12000; i += blockDim.x) words[i] = value;
+}")]
+unsafe extern "C" {
+    #[grid(Grid::new(1000, 256))]
+    safe fn leave(value: i32);
+}
+
+/// cuSPARSE's kernel for row offsets gets these shapes wrong.
+fn an_earlier_kernels_shared_memory_does_not_matter() -> Outcome {
+    for (rows, columns) in [(32, 1), (32, 16), (160, 32)] {
+        let (entries, ones) = (rows * columns, vec![1.0_f32; 5120]);
+        let offsets: Vec<_> = (0..=rows).map(|row| (row * columns) as u32).collect();
+        let indices: Vec<_> = (0..entries).map(|entry| (entry % columns) as u32).collect();
+        let y = first().run(|gpu| {
+            let a = Csr::new(gpu, columns, &offsets, &indices, &ones[..entries])?;
+            let (x, mut y) = (gpu.upload(&ones[..columns])?, gpu.upload(&ones[..=rows])?);
+            leave(gpu, i32::try_from(entries).unwrap() - 1)?;
+            gpu.sparse()?.spmv(1.0, &a, &x, 1.0, &mut y.slice_mut(..rows))?;
+            gpu.download(&y)
+        })?;
+        assert_eq!(y, [vec![columns as f32 + 1.0; rows], vec![1.0]].concat());
+    }
+    Ok(())
+}
 
 fn agrees_with_the_dense_product() -> Outcome {
     fn check<T: Float + From<i8> + Into<f64>>(offset: usize) -> Outcome {

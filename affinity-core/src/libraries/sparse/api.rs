@@ -18,9 +18,7 @@ function_table! {
         fn cusparseDestroy(usize) -> Status;
         fn cusparseSetStream(usize, CUstream) -> Status;
         fn cusparseSetPointerMode(usize, c_int) -> Status;
-        fn cusparseCreateCsr(
-            *mut usize, i64, i64, i64, u64, u64, u64, c_int, c_int, c_int, c_int,
-        ) -> Status;
+        fn cusparseCreateCoo(*mut usize, i64, i64, i64, u64, u64, u64, c_int, c_int, c_int) -> Status;
         fn cusparseDestroySpMat(usize) -> Status;
         fn cusparseCreateDnVec(*mut usize, i64, u64, c_int) -> Status;
         fn cusparseDestroyDnVec(usize) -> Status;

@@ -14,9 +14,10 @@ const CALL: &str = "Csr::new";
 #[repr(C)]
 pub struct Csr<const N: usize, T = f32> {
     columns: usize,
-    entries: usize,
-    // With no entries these hold one zero in the first column, as cuSPARSE needs some.
-    pub(super) offsets: DeviceVec<N, u32>,
+    offsets: DeviceVec<N, u32>,
+    /// Each entry's row. cuSPARSE 12.6's kernel for offsets reads shared memory that it has not written when a tile
+    /// has 32 rows, and may then add a row's sum to the next, or write past `y`.
+    pub(super) entry_rows: DeviceVec<N, u32>,
     pub(super) indices: DeviceVec<N, u32>,
     pub(super) values: DeviceVec<N, T>,
 }
@@ -38,16 +39,16 @@ impl<const N: usize, T: Float> Csr<N, T> {
     {
         exactly(CALL, "values", values.len(), column_indices.len())?;
         validate(columns, row_offsets, column_indices)?;
-        let entries = values.len();
-        let upload = |offsets: &[u32], indices: &[u32], values: &[T]| {
-            let (offsets, indices) = (gpu.upload(offsets)?, gpu.upload(indices)?);
-            Ok(Self { columns, entries, offsets, indices, values: gpu.upload(values)? })
-        };
-        if entries > 0 {
-            return upload(row_offsets, column_indices, values);
-        }
-        let offsets: Vec<u32> = (0..row_offsets.len()).map(|row| u32::from(row > 0)).collect();
-        upload(&offsets, &[0], &[T::zeroed()])
+        let spans = (0..).zip(row_offsets.windows(2));
+        let entry_rows: Vec<u32> =
+            spans.flat_map(|(row, span)| (span[0]..span[1]).map(move |_| row)).collect();
+        Ok(Self {
+            columns,
+            offsets: gpu.upload(row_offsets)?,
+            entry_rows: gpu.upload(&entry_rows)?,
+            indices: gpu.upload(column_indices)?,
+            values: gpu.upload(values)?,
+        })
     }
 
     /// The number of rows.
@@ -62,17 +63,17 @@ impl<const N: usize, T: Float> Csr<N, T> {
 
     /// The stored values, row by row.
     pub fn values(&self) -> View<'_, N, T> {
-        self.values.slice(..self.entries)
+        self.values.slice(..)
     }
 
     /// [`values`](Self::values), for writing.
     pub fn values_mut(&mut self) -> ViewMut<'_, N, T> {
-        self.values.slice_mut(..self.entries)
+        self.values.slice_mut(..)
     }
 
     /// The row offsets and the column indices, for a raw call. `None` if no value is stored.
     pub fn indices(&self) -> Option<(View<'_, N, u32>, View<'_, N, u32>)> {
-        (self.entries > 0).then(|| (self.offsets.slice(..), self.indices.slice(..)))
+        (!self.values.is_empty()).then(|| (self.offsets.slice(..), self.indices.slice(..)))
     }
 
     /// The own token of the matrix's device.
@@ -118,7 +119,7 @@ impl<const N: usize, T: Float> fmt::Debug for Csr<N, T> {
             .field("device", &self.device().slot())
             .field("rows", &self.rows())
             .field("columns", &self.columns)
-            .field("entries", &self.entries)
+            .field("entries", &self.values.len())
             .finish_non_exhaustive()
     }
 }

@@ -41,6 +41,14 @@ const INDEX_BASE_ZERO: c_int = 0;
 const NON_TRANSPOSE: c_int = 0;
 const ALG_DEFAULT: c_int = 0;
 
+/// A matrix as its entries' coordinates, sorted by row.
+#[derive(Clone, Copy)]
+struct Entries<'a, const N: usize, T> {
+    rows: &'a DeviceSlice<N, u32>,
+    columns: &'a DeviceSlice<N, u32>,
+    values: &'a DeviceSlice<N, T>,
+}
+
 /// cuSPARSE on device `N` and a token's stream. It stays on its thread.
 ///
 /// Each call takes a handle from the device's [pool](crate::handle) and gives it back.
@@ -78,16 +86,22 @@ impl<'a, const N: usize, S: Active> Sparse<'a, N, S> {
         if y.is_empty() {
             return Ok(());
         }
-        let other =
-            if a.values().is_empty() { Some(gpu.zeros(1)?) } else { aligned::input(gpu, x)? };
-        aligned::update(gpu, y, |y| self.multiply(alpha, a, other.as_deref().unwrap_or(x), beta, y))
+        if a.values.is_empty() || alpha.widen() == 0.0 {
+            // cuSPARSE needs an entry, and may let a NaN through.
+            let (index, zero) = (gpu.zeros(1)?, gpu.zeros(1)?);
+            let a = Entries { rows: &index, columns: &index, values: &zero };
+            return aligned::update(gpu, y, |y| self.multiply(T::narrow(1.0), a, &zero, beta, y));
+        }
+        let a = Entries { rows: &a.entry_rows, columns: &a.indices, values: &a.values };
+        let copy = aligned::input(gpu, x)?;
+        aligned::update(gpu, y, |y| self.multiply(alpha, a, copy.as_deref().unwrap_or(x), beta, y))
     }
 
     /// `x` reaches each of the matrix's column indices, and `y` has an element for each row.
     fn multiply<T: Float>(
         self,
         alpha: T,
-        a: &Csr<N, T>,
+        a: Entries<'_, N, T>,
         x: &DeviceSlice<N, T>,
         beta: T,
         y: &mut DeviceSlice<N, T>,
@@ -119,8 +133,8 @@ impl<'a, const N: usize, S: Active> Sparse<'a, N, S> {
             gpu.zero(y)?;
         }
         let uses = [
-            a.offsets.read_by(gpu)?,
-            a.indices.read_by(gpu)?,
+            a.rows.read_by(gpu)?,
+            a.columns.read_by(gpu)?,
             a.values.read_by(gpu)?,
             x.read_by(gpu)?,
             y.written_by(gpu)?,
@@ -157,7 +171,7 @@ impl<'a, const N: usize, S: Active> Sparse<'a, N, S> {
 fn describe<const N: usize, T: Float>(
     api: &Api,
     object: &Object<Api>,
-    a: &Csr<N, T>,
+    a: Entries<'_, N, T>,
     x: &DeviceSlice<N, T>,
     y: &DeviceSlice<N, T>,
 ) -> Result<[Descriptor; 3]> {
@@ -166,9 +180,9 @@ fn describe<const N: usize, T: Float>(
     // SAFETY: each descriptor is paired with the function that destroys its sort.
     unsafe {
         Ok([
-            descriptor!(object, api.cusparseCreateCsr(
-                rows, columns, entries, a.offsets.address(), a.indices.address(), a.values.address(),
-                INDEX_32I, INDEX_32I, INDEX_BASE_ZERO, ty,
+            descriptor!(object, api.cusparseCreateCoo(
+                rows, columns, entries, a.rows.address(), a.columns.address(), a.values.address(),
+                INDEX_32I, INDEX_BASE_ZERO, ty,
             ), cusparseDestroySpMat)?,
             descriptor!(object, api.cusparseCreateDnVec(columns, x.address(), ty), cusparseDestroyDnVec)?,
             descriptor!(object, api.cusparseCreateDnVec(rows, y.address(), ty), cusparseDestroyDnVec)?,
@@ -177,12 +191,13 @@ fn describe<const N: usize, T: Float>(
 }
 
 fn on_host<T: Float>(memory: &mut HostMemory<'_>, alpha: T, beta: T) {
-    let (offsets, indices) = (memory.slice::<u32>(), memory.slice::<u32>());
+    let (rows, columns) = (memory.slice::<u32>(), memory.slice::<u32>());
     let (values, x) = (memory.slice::<T>(), memory.slice::<T>());
-    for (y, row) in memory.slice_mut::<T>().iter_mut().zip(offsets.windows(2)) {
-        let term = |entry: usize| values[entry].widen() * x[indices[entry] as usize].widen();
-        let sum: f64 = (row[0] as usize..row[1] as usize).map(term).sum();
-        let product = if alpha.widen() == 0.0 { 0.0 } else { alpha.widen() * sum };
-        *y = blend(product, beta.widen(), *y);
+    let mut entries = (0..rows.len()).peekable();
+    for (row, y) in (0..).zip(memory.slice_mut::<T>()) {
+        let own = std::iter::from_fn(|| entries.next_if(|&entry| rows[entry] == row));
+        let sum: f64 =
+            own.map(|entry| values[entry].widen() * x[columns[entry] as usize].widen()).sum();
+        *y = blend(alpha.widen() * sum, beta.widen(), *y);
     }
 }
