@@ -291,6 +291,13 @@ impl Product {
         if self.swapped { (b, a) } else { (a, b) }
     }
 
+    /// The part for `n` columns from `first` on, and where that starts in the caller's three buffers. `b` is not transposed.
+    pub(super) fn columns(self, first: c_int, n: c_int) -> (Self, [usize; 3]) {
+        let (b, c) = (Matrix { lines: n, ..self.b }, Matrix { lines: n, ..self.c });
+        let (a_start, b_start) = self.operands(0, b.index(0, 0, count(first)));
+        (Self { n, b, c, ..self }, [a_start, b_start, c.index(0, 0, count(first))])
+    }
+
     /// Checks that the rows, leading dimensions and strides of `a`, `b` and `c` come in these multiples.
     pub(super) fn check_multiples(
         &self,

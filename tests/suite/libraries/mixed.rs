@@ -44,7 +44,7 @@ fn halves_keep_their_sums_in_f32() -> Outcome {
 fn integers_in_each_layout_and_size() -> Outcome {
     let sizes = [1, 3, 4, 17, 64].into_iter().flat_map(|m| [1, 3, 4, 20, 64].map(|n| (m, n)));
     first().run(|gpu| {
-        for ((m, n), k) in sizes.flat_map(|sizes| [0, 4, 20, 128].map(|k| (sizes, k))) {
+        for ((m, n), k) in sizes.flat_map(|sizes| [0, 4, 20, 124, 128].map(|k| (sizes, k))) {
             let large = |len, seed| {
                 small::<f64>(len, seed).into_iter().map(|value| 42.0 * value).collect::<Vec<_>>()
             };

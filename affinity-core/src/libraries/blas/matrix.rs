@@ -137,6 +137,7 @@ impl<const N: usize, S: Active> Blas<'_, N, S> {
     ///
     /// For `i8`, the stored rows of `a` and `b`, their leading dimensions and their strides are multiples of
     /// 4, and `alpha` and `beta` are whole. A row-major `a` is not transposed, nor a column-major `b`.
+    /// With a `k` below 128, transpose the other: cuBLAS otherwise needs a call for each 16 rows of a row-major result.
     #[inline]
     pub fn gemm_ex<T: Input<C>, C: Output>(
         &self,
@@ -159,12 +160,15 @@ impl<const N: usize, S: Active> Blas<'_, N, S> {
             return self.multiply(product, a, b, c);
         }
         let copies = (aligned::input(gpu, a)?, aligned::input(gpu, b)?);
-        self.multiply(
-            product,
-            copies.0.as_deref().unwrap_or(a),
-            copies.1.as_deref().unwrap_or(b),
-            c,
-        )
+        let (a, b) = (copies.0.as_deref().unwrap_or(a), copies.1.as_deref().unwrap_or(b));
+        types::integer_parts(product).try_for_each(|(part, [a_start, b_start, c_start])| {
+            self.multiply(
+                part,
+                &a.slice(a_start..),
+                &b.slice(b_start..),
+                &mut c.slice_mut(c_start..),
+            )
+        })
     }
 
     #[inline]

@@ -7,6 +7,7 @@ use half::{bf16, f16};
 use super::Element;
 use crate::libraries::element::Number;
 use crate::libraries::gemm::Product;
+use crate::libraries::shape::count;
 use crate::{Error, Result};
 
 /// What cuBLAS can write a product as: an [`Element`], or `i32`.
@@ -72,4 +73,13 @@ pub(super) fn check_integers(call: &str, product: &Product) -> Result<()> {
         )));
     }
     product.check_multiples(call, "`i8`", [4, 4, 1])
+}
+
+/// A checked product of `i8` in parts that cuBLAS takes. Unless `A` is transposed, it has no kernel for a short `k`
+/// with more than 16 columns.
+pub(super) fn integer_parts(product: Product) -> impl Iterator<Item = (Product, [usize; 3])> {
+    let most = if product.a.is_transposed() || product.k >= 128 { product.n } else { 16 };
+    (0..product.n)
+        .step_by(count(most))
+        .map(move |first| product.columns(first, most.min(product.n - first)))
 }
