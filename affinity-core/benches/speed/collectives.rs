@@ -159,7 +159,10 @@ fn serve(gpu: &Device<0, Bound>, rank: u8) {
 
     for order in orders.take_while(|order| order != "end") {
         let raw = |len| {
-            assert_eq!(unsafe { all_reduce(from, to, len, FLOAT, SUM, comm, raw_stream.cast()) }, 0)
+            assert_eq!(
+                unsafe { all_reduce(from, to, len, FLOAT, SUM, comm, raw_stream.cast()) },
+                0
+            );
         };
         let wait_for_raw = || unsafe { stream::synchronize(raw_stream) }.unwrap();
         let seconds = match order.as_str() {
@@ -173,14 +176,14 @@ fn serve(gpu: &Device<0, Bound>, rank: u8) {
             }),
             "small, raw" => per_call(CALLS, || raw(SMALL)),
             "its own stream" => per_call(CALLS, || {
-                world.all_reduce(gpu, &small, &mut small_sum, Reduction::Sum).unwrap()
+                world.all_reduce(gpu, &small, &mut small_sum, Reduction::Sum).unwrap();
             }),
             _ => own_stream.run(|gpu| {
                 per_call(CALLS, || {
                     gpu.nccl(&world)
                         .unwrap()
                         .all_reduce(&decoded, &mut decoded_sum, Reduction::Sum)
-                        .unwrap()
+                        .unwrap();
                 })
             }),
         };

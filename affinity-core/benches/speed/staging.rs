@@ -89,8 +89,8 @@ fn downloads(table: &mut Table, gpu: &Device<0, Bound>, host: &[u8]) {
 fn both_ways(table: &mut Table, rig: &Rig, when: &str, host: &[u8], pause: Duration) {
     let bytes = host.len();
     let calls = (if pause.is_zero() { 128 } else { 8 } * MIB / bytes).max(1);
-    // A time slice that goes to another thread is as long as a sample of small copies.
-    let rounds = if bytes <= 2 * MIB { 41 } else { 11 };
+    // A time slice that goes to another thread is as long as a sample, so only many rounds tell.
+    let rounds = if pause.is_zero() { 61 } else { 21 };
     let sample = |copy: &mut dyn FnMut()| {
         let timed = |_| {
             std::thread::sleep(pause);

@@ -26,7 +26,13 @@ impl Chain {
         self.event.get().filter(|_| ![0, stream].contains(&self.last.load(Ordering::Acquire)))
     }
 
+    #[inline]
+    pub(super) fn ends_on(&self, stream: u64) -> bool {
+        self.last.load(Ordering::Acquire) == stream
+    }
+
     /// Makes the work that `queue` is given next come after all the operations so far.
+    #[inline]
     pub(super) fn follow(&self, queue: &Queue, stream: u64) -> Result<()> {
         let slot = queue.slot;
         self.event_for(stream).map_or(Ok(()), |event| {
@@ -36,6 +42,7 @@ impl Chain {
     }
 
     /// Adds the work that `queue` has been given so far. The context is current.
+    #[inline]
     pub(super) fn extend(&self, queue: &Queue, stream: u64) -> Result<()> {
         let _recording = lock(&self.recording);
         let event = self.event.get_or_try_init(|| OwnedEvent::new(queue.slot, false))?;

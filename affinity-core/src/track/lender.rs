@@ -28,9 +28,15 @@ impl Lender {
         self.raw_writer.swap(stream_id, Ordering::SeqCst)
     }
 
+    /// Whether this thread can reach the owner stream.
+    #[inline]
+    pub(super) fn is_reachable(&self) -> bool {
+        self.thread == 0 || self.thread == this_thread()
+    }
+
     /// Refuses a use on `queue` that could not be ordered.
     pub(super) fn check_use(&self, queue: &Queue) -> Result<()> {
-        if self.thread != 0 && self.thread != this_thread() {
+        if !self.is_reachable() {
             return Err(Error::invalid(
                 "this buffer was borrowed on another thread's per-thread stream, which this thread cannot reach; \
                  borrow it again here, and in a task do not keep the borrow across an `.await`",

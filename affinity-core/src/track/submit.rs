@@ -124,7 +124,7 @@ impl Queue {
         let (slot, found) = (self.slot, self.slot.current_id());
         if found != Ok(slot.context_id)
             || escape::is_watching()
-            || self.is_per_thread()
+            || (self.is_per_thread() && !self.is_ready_on_this_thread(resources.clone()))
             || (!matches!(call, Call::Kernel(_) | Call::Launcher(_)) && must_relax())
             || !resources.clone().all(|resource| self.needs_no_ordering(resource))
         {
@@ -135,11 +135,21 @@ impl Queue {
         let result = operation().map_err(|error| slot.diagnose(error));
         // Another stream may have turned to a buffer meanwhile.
         let noted = if resources.clone().all(|resource| resource.is_single_stream_on(self)) {
-            self.tell_listeners(resources)
+            self.tell_other_threads_bound().and_then(|()| self.tell_listeners(resources))
         } else {
             slot.bind_slowly(found, || self.note(uses().as_ref()))
         };
         result.and_then(|value| noted.map(|()| value))
+    }
+
+    /// Whether the per-thread stream has no other thread's work to wait for, or borrow to refuse.
+    #[inline]
+    fn is_ready_on_this_thread<'a>(
+        &self,
+        mut resources: impl Iterator<Item = &'a Resource>,
+    ) -> bool {
+        let is_here = |resource: &Resource| matches!(&resource.release, Release::External(lender) if lender.is_reachable());
+        self.follows_other_threads() && resources.all(is_here)
     }
 
     #[inline]

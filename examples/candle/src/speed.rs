@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use affinity_core::ANY;
+use candle_core::cuda::cudarc::driver::{DevicePtr, DevicePtrMut};
 use candle_core::{DType, Device, Error, Result};
 
 use crate::check::tensor;
@@ -48,23 +49,29 @@ pub fn rms_norm(device: &Device) -> Result<()> {
     )
 }
 
-/// The bare call has its addresses at hand, and orders nothing.
+/// The bare call has its addresses at hand, and orders nothing. An engine's call asks cudarc for them, which
+/// records events if it tracks them between streams.
 #[affinity_core::on_device(affinity_core::Device::<ANY>::from_cudarc(&device.as_cuda_device()?.cuda_stream())? as gpu, map_err = Error::wrap)]
 pub fn launcher(device: &Device) -> Result<()> {
     let dev = device.as_cuda_device()?;
+    let (theirs, mut their_y) = (dev.alloc_zeros::<f32>(256)?, dev.alloc_zeros::<f32>(256)?);
     let (x, mut y) = (dev.alloc_zeros::<f32>(256)?, dev.alloc_zeros::<f32>(256)?);
     let (x, mut y) = (gpu.borrow_cudarc(&x)?, gpu.borrow_cudarc_mut(&mut y)?);
-    let (put, from, to, stream) = gpu.with_raw(|raw| {
-        Ok((cache::put_function::<f32, ANY>(raw)?, raw.read(&x)?, raw.write(&mut y)?, raw.stream()))
+    let (put, from, to) = gpu.with_raw(|raw| {
+        Ok((cache::put_function::<f32, ANY>(raw)?, raw.read(&x)?, raw.write(&mut y)?))
     })?;
-    // SAFETY: both buffers have 256 elements, and all their uses are on this stream.
-    let bare = || unsafe { put(from, to, std::ptr::null(), 256, stream as i64) };
-    report(
-        device,
-        "launcher",
-        [
-            &mut || if bare() == 0 { Ok(()) } else { Err(Error::msg("the launch failed")) },
-            &mut || cache::put(gpu, &x, &mut y, None).map_err(Error::wrap),
-        ],
-    )
+    let stream = dev.cuda_stream();
+    let bare = |from, to| {
+        // SAFETY: all four buffers have 256 elements, and all their uses are on this stream.
+        let status = unsafe { put(from, to, std::ptr::null(), 256, stream.cu_stream() as i64) };
+        if status == 0 { Ok(()) } else { Err(Error::msg("the launch failed")) }
+    };
+    let mut through_cudarc = || {
+        let ((from, _read), (to, _written)) =
+            (theirs.device_ptr(&stream), their_y.device_ptr_mut(&stream));
+        bare(from as _, to as _)
+    };
+    let mut ours = || cache::put(gpu, &x, &mut y, None).map_err(Error::wrap);
+    report(device, "launcher, bare", [&mut || bare(from, to), &mut ours])?;
+    report(device, "launcher, with cudarc's `device_ptr`", [&mut through_cudarc, &mut ours])
 }

@@ -170,7 +170,7 @@ fn tokens_and_views() -> Outcome {
         assert!(handles(Device::<0>::from_cudarc_context(&context)?)?.1.is_null());
         let wrong = Device::<1>::from_cudarc(&stream);
         refused(wrong, ErrorKind::WrongDevice, &["on device 0", "device 1 is needed"]);
-        refused(Device::<0>::from_cudarc(&per_thread), ErrorKind::InvalidInput, &["per-thread"]);
+        assert_eq!(handles(Device::<0>::from_cudarc(&per_thread)?)?.1, per_thread.cu_stream());
 
         let (front, mut back) = x.split_at_mut(2);
         device.run(|gpu| {
