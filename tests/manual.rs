@@ -18,6 +18,7 @@ pages! {
     interpreter: "../docs/interpreter.md",
     kernels: "../docs/kernels.md",
     libraries: "../docs/libraries.md",
+    mesh: "../docs/mesh.md",
     migration: "../docs/migration.md",
     performance: "../docs/performance.md",
     testing: "../docs/testing.md",
@@ -98,6 +99,10 @@ mod tests {
             for line in between(rest, "```text\n", "```").next().unwrap().lines() {
                 assert!(actual.lines().any(|other| other == line), "{line}");
             }
+        }
+        let actual = include_str!("../ui-tests/cases/20-meshes/partial_used_as_whole.stderr");
+        for line in between(readme, "```text\n", "```").last().unwrap().lines() {
+            assert!(actual.lines().any(|other| other == line), "{line}");
         }
     }
 

@@ -80,12 +80,13 @@ pub mod __private;
 #[cfg(feature = "nccl")]
 #[doc(hidden)]
 pub use __private::{
-    AllowedWith, DiffersByRank, MeshArgument, NotReduced, RankResult, Reduced, WritesCopies,
+    AllowedWith, DiffersByRank, MeshArgument, NotReduced, OnlyHostData, RankResult, Reduced,
+    SameOnAllRanks, Unrestricted, WritesCopies,
 };
 #[doc(hidden)]
 pub use __private::{
-    Arithmetic, AsDevice, KernelData, KernelValue, Length, ReturnsResult, Scope, Status,
-    StreamHandle, Tagged,
+    Arithmetic, AsDevice, DeviceField, KernelData, KernelValue, Length, ReturnsResult, Scope,
+    Status, StreamHandle, Tagged,
 };
 
 pub use affinity_macros::{DeviceValue, kernels, launchers, on_device};

@@ -88,7 +88,12 @@ fn with_device(
         let (this, slot) = (quote!(self), quote!(slot));
         let typed = quote!(|on: &#on| &raw const on.#member);
         if mention(field.ty.to_token_stream(), device).is_some() {
-            quote_spanned!(span=> #root::__private::tagged_field::<#device, _, _>(&#this.#member, #typed, #slot)?;)
+            // Tokens with the field's own span make the error point there.
+            let device = Ident::new(&device.to_string(), device.span().located_at(span));
+            quote_spanned! {span=>
+                let (__affinity_field, __affinity_typed) = (&#this.#member, (#typed) as fn(&#on) -> *const _);
+                #root::__private::DeviceField::<#device, _>::check_field(__affinity_field, __affinity_typed, #slot)?;
+            }
         } else {
             quote_spanned!(span=> #root::__private::plain_field(&raw const #this.#member, #typed);)
         }

@@ -46,6 +46,21 @@ fn is_literal(expr: &Expr) -> bool {
     }
 }
 
+/// Where an argument names a variable `gpu`, outside another macro's call.
+fn inner_gpu(tokens: TokenStream) -> Option<Span> {
+    let tokens: Vec<_> = tokens.into_iter().collect();
+    let is_mark = |at: Option<usize>, marks: &str| matches!(at.and_then(|at| tokens.get(at)), Some(TokenTree::Punct(mark)) if marks.contains(mark.as_char()));
+    // A closure may have a parameter of that name.
+    let end = (0..tokens.len()).find(|&at| is_mark(Some(at), "|")).unwrap_or(tokens.len());
+    tokens[..end].iter().enumerate().find_map(|(at, token)| match token {
+        TokenTree::Group(group) if !is_mark(at.checked_sub(1), "!") => inner_gpu(group.stream()),
+        TokenTree::Ident(word) if word == "gpu" => {
+            (!is_mark(at.checked_sub(1), ".:") && !is_mark(Some(at + 1), ":")).then(|| word.span())
+        }
+        _ => None,
+    })
+}
+
 fn check_form(call: &Expr) -> Result<()> {
     match call {
         Expr::Call(call) if matches!(bare(&call.func), Expr::Path(_)) => Ok(()),
@@ -100,15 +115,24 @@ fn generate(root: &TokenStream, mesh: &Expr, mut call: Expr) -> Result<TokenStre
             *place = parse_quote!(#gpu);
             continue;
         }
-        let name = local(&format!("argument{}", names.len()), span);
+        if let Some(inner) = inner_gpu(place.to_token_stream()) {
+            let message = "this argument is evaluated once for all ranks, so `gpu` is no rank's token here; \
+                           move it into the function that is called, or pass `mesh.ranks()`";
+            return Err(Error::new(inner, message));
+        }
+        // It has the user's own span, or errors would point at the whole macro.
+        let name = Ident::new(&format!("__affinity_argument{}", names.len()), span);
         let value = std::mem::replace(place, parse_quote!(#name));
         values.push(match bare(&value) {
             Expr::Path(_) | Expr::Field(_) => {
-                quote_spanned!(span=> #private::argument(#on, { use #private::Reborrow as _; #value.affinity_reborrow() }))
+                quote_spanned!(span=> #private::MeshArgument::given({ use #private::Reborrow as _; #value.affinity_reborrow() }, #on))
             }
-            _ => quote_spanned!(span=> #private::argument(#on, #value)),
+            _ => quote_spanned!(span=> #private::MeshArgument::given(#value, #on)),
         });
-        checks.push(quote_spanned!(span=> #private::allow(&#name, #spread);));
+        checks.push(quote_spanned! {span=>
+            #private::Reduced::allow(#name.access());
+            #private::AllowedWith::allow(#name.access(), #spread);
+        });
         names.push(name);
     }
     let list = names.iter().rev().fold(quote!(()), |rest, name| quote!((#name, #rest)));
@@ -118,13 +142,16 @@ fn generate(root: &TokenStream, mesh: &Expr, mut call: Expr) -> Result<TokenStre
         quote!(#call)
     };
     let private = private(span);
-    let each = quote_spanned!(span=> #private::each(#on, #spread, #list, |#gpu, #list| #body));
+    let results = Ident::new("results", span);
+    let whole =
+        quote_spanned!(span=> |#results, #on| #private::RankResult::whole(#results, #on, #spread));
+    let each = quote_spanned!(span=> #private::each(#on, #list, |#gpu, #list| #body, #whole));
     // A `match` keeps the arguments' temporaries alive.
     Ok(quote! {
         match &#mesh {
             #on => match (#(#values,)*) {
                 (#(#names,)*) => {
-                    let #spread = #private::SameOnAllRanks;
+                    let #spread = #private::OnlyHostData;
                     #(let #spread = #private::and(#spread, &#names);)*
                     #(#checks)*
                     #each

@@ -1,7 +1,7 @@
 //! The two moments after which CUDA must not be called: a fork, in the child, and exit.
 
 use std::sync::atomic::{AtomicU8, Ordering};
-use std::sync::{PoisonError, RwLock, RwLockReadGuard};
+use std::sync::{Once, PoisonError, RwLock, RwLockReadGuard};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -13,10 +13,23 @@ static BACKGROUND: RwLock<()> = RwLock::new(());
 
 /// Call it after the driver is initialised: exit handlers run last in, first
 /// out, and ours must run before the driver's.
-#[cfg(all(unix, not(miri)))]
 pub(crate) fn install_handlers() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(handlers::install);
+}
+
+/// [`install_handlers`] again, once NCCL has installed those of its own CUDA runtime.
+#[cfg(feature = "nccl")]
+pub(crate) fn install_handlers_after_nccl() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(handlers::install);
+}
+
+#[cfg(all(unix, not(miri)))]
+mod handlers {
+    use super::{BACKGROUND, FORKED, Ordering, RUNNING, STATE};
+
     const EXITING: u8 = 2;
-    static ONCE: std::sync::Once = std::sync::Once::new();
 
     extern "C" fn forked() {
         STATE.store(FORKED, Ordering::Relaxed);
@@ -28,18 +41,22 @@ pub(crate) fn install_handlers() {
         }
     }
 
-    // SAFETY: both handlers are plain functions, and the one for a fork only stores to an atomic,
-    // which is allowed in the child of a threaded process.
-    ONCE.call_once(|| unsafe {
-        libc::pthread_atfork(None, None, Some(forked));
-        libc::atexit(exiting);
-    });
+    pub(super) fn install() {
+        // SAFETY: both handlers are plain functions, and the one for a fork only stores to an atomic,
+        // which is allowed in the child of a threaded process.
+        unsafe {
+            libc::pthread_atfork(None, None, Some(forked));
+            libc::atexit(exiting);
+        }
+    }
 }
 
 /// Other systems have no fork, and stop a process's threads before they unload its libraries.
 /// Miri has no `atexit`.
 #[cfg(any(not(unix), miri))]
-pub(crate) fn install_handlers() {}
+mod handlers {
+    pub(super) fn install() {}
+}
 
 /// Holds off the process's exit while a thread of ours calls the driver.
 pub(crate) fn delay_exit() -> RwLockReadGuard<'static, ()> {

@@ -54,6 +54,15 @@ impl AsyncError {
         Err(error.duplicate())
     }
 
+    pub(crate) fn was_reported(&self) -> bool {
+        self.reported.load(SeqCst)
+    }
+
+    /// Says that another error has told the user of this one, even if it is yet to be raised.
+    pub(crate) fn take_as_reported(&self) {
+        self.reported.store(true, SeqCst);
+    }
+
     /// Says that the user has let go of the source.
     pub(crate) fn abandon(&self) {
         self.abandoned.store(true, SeqCst);

@@ -61,8 +61,9 @@ impl Synchronous for Capturing {}
 /// The states that do not rule out waiting for the device, or exchanging data with the host.
 #[diagnostic::on_unimplemented(
     message = "this call cannot be captured into a graph",
-    label = "a graph only records work on its own device",
-    note = "upload before the capture, and download or synchronize after a replay"
+    label = "a graph only records work on its own stream",
+    note = "upload before the capture, and download or synchronize after a replay",
+    note = "a collective can be captured if it is made through `gpu.nccl(&communicator)?`"
 )]
 pub trait NotCapturing: sealed::Sealed {}
 #[diagnostic::do_not_recommend]

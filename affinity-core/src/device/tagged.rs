@@ -8,9 +8,8 @@ use crate::{ANY, Device, Error, Result};
 /// Wherever `check::<N>` compiles, `On<N>` has the layout and the invariants of `Self`, save that it is on slot
 /// `N`. It succeeds only if all of the value is on `slot`.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be a field of a `DeviceValue`",
-    label = "this field names the struct's device",
-    note = "it can be a buffer, a stream or the like, a struct with `#[derive(DeviceValue)]`, or a `Vec`, an `Option` or an array of those"
+    message = "`{Self}` has no device in its type that can be checked",
+    note = "a struct of your own needs `#[derive(DeviceValue)]`"
 )]
 pub unsafe trait Tagged: Sized + 'static {
     /// The same type on device `N`.

@@ -1,6 +1,7 @@
 //! What `each!` can pass to every rank, and what that lets the call write and return.
 
 use std::iter::{Repeat, repeat};
+use std::marker::PhantomData;
 use std::slice;
 
 use bytemuck::Pod;
@@ -10,7 +11,10 @@ use super::{Mesh, Partial, Replicated, Sharded};
 use crate::device::value::Plain;
 use crate::{DeviceValue, Result};
 
-/// All ranks get the same.
+/// No rank gets a mesh value.
+#[derive(Clone, Copy, Default)]
+pub struct OnlyHostData;
+/// All ranks get the same, of which some is a replicated value.
 #[derive(Clone, Copy, Default)]
 pub struct SameOnAllRanks;
 /// Ranks get different data.
@@ -23,36 +27,60 @@ pub trait And<Other> {
     type Both: Default;
 }
 
-impl<Other: Default> And<Other> for SameOnAllRanks {
+impl<Other: Default> And<Other> for OnlyHostData {
     type Both = Other;
+}
+
+impl And<OnlyHostData> for SameOnAllRanks {
+    type Both = Self;
+}
+
+impl And<Self> for SameOnAllRanks {
+    type Both = Self;
+}
+
+impl And<DiffersByRank> for SameOnAllRanks {
+    type Both = DiffersByRank;
 }
 
 impl<Other> And<Other> for DiffersByRank {
     type Both = Self;
 }
 
-/// Something that has a part for each rank.
+/// An argument's parts, one for each rank of this process; whether they differ; and what the call does with them.
+pub struct Given<Parts, Spread, Access>(pub(super) Result<Parts>, PhantomData<(Spread, Access)>);
+
+impl<Parts, Spread, Access: Default> Given<Parts, Spread, Access> {
+    #[inline]
+    fn new(parts: Result<Parts>) -> Self {
+        Self(parts, PhantomData)
+    }
+
+    /// For the compiler to judge.
+    #[inline]
+    #[expect(clippy::unused_self, reason = "its type is all that is asked of it")]
+    pub fn access(&self) -> Access {
+        Access::default()
+    }
+}
+
+/// Something that has a part for each rank. With associated types, a mistake would be two errors.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be given to every rank",
     label = "this is not a mesh value, nor host data",
     note = "a buffer is on one rank's device only: make it with `mesh.replicate`, `mesh.split_rows` or `each!`",
     note = "host data can be a number, `&[T]`, `&str`, or `&` a struct with `#[derive(DeviceValue)]` and no device"
 )]
-pub trait MeshArgument {
-    /// Whether it is the same on all ranks.
-    type Spread;
-    /// Whether it is a copy that the call may write.
-    type Access;
-    /// One part for each rank of this process.
-    type Parts: Iterator;
-
+pub trait MeshArgument<Parts, Spread, Access> {
     /// Refuses another mesh's value.
-    fn parts(self, mesh: &Mesh) -> Result<Self::Parts>;
+    fn given(self, mesh: &Mesh) -> Given<Parts, Spread, Access>;
 }
 
 /// The call may write it whatever its other arguments.
+#[derive(Default)]
 pub struct Unrestricted;
 /// The call writes a copy on every rank.
+#[derive(Default)]
 pub struct WritesCopies;
 
 /// An access that a call with such arguments may have.
@@ -61,11 +89,18 @@ pub struct WritesCopies;
     label = "each rank could write something else into its copy",
     note = "return a `Partial` or `Sharded` value, make that whole with `mesh.all_reduce` or `mesh.all_gather`, and write it in another call"
 )]
-pub trait AllowedWith<Spread> {}
+pub trait AllowedWith<Spread>: Sized {
+    /// Where the compiler judges an argument among the others.
+    #[inline]
+    fn allow(self, _: Spread) {}
+}
 #[diagnostic::do_not_recommend]
 impl<Spread> AllowedWith<Spread> for Unrestricted {}
 #[diagnostic::do_not_recommend]
 impl AllowedWith<SameOnAllRanks> for WritesCopies {}
+// With only one impl, the compiler would report mismatched types.
+#[diagnostic::do_not_recommend]
+impl AllowedWith<OnlyHostData> for WritesCopies {}
 
 /// Anything but a partial value. It is a trait of its own, so that this mistake has its own words.
 #[diagnostic::on_unimplemented(
@@ -73,9 +108,14 @@ impl AllowedWith<SameOnAllRanks> for WritesCopies {}
     label = "each rank has only one term of this sum",
     note = "add the terms up first: `let sum = mesh.all_reduce(partial)?;`"
 )]
-pub trait Reduced {}
+pub trait Reduced: Sized {
+    /// Where the compiler judges an argument by itself.
+    #[inline]
+    fn allow(self) {}
+}
 
 /// Each rank has one term of a sum.
+#[derive(Default)]
 pub struct NotReduced;
 #[diagnostic::do_not_recommend]
 impl Reduced for Unrestricted {}
@@ -87,38 +127,26 @@ impl<Spread> AllowedWith<Spread> for NotReduced {}
 macro_rules! mesh_values {
     ($($name:ident: $spread:ty, $reads:ty, $writes:ty;)*) => {$(
         #[diagnostic::do_not_recommend]
-        impl<'a, V> MeshArgument for &'a $name<V> {
-            type Spread = $spread;
-            type Access = $reads;
-            type Parts = slice::Iter<'a, V>;
-
+        impl<'a, V> MeshArgument<slice::Iter<'a, V>, $spread, $reads> for &'a $name<V> {
             #[inline]
-            fn parts(self, mesh: &Mesh) -> Result<Self::Parts> {
-                mesh.check("value", &self.0).map(|()| self.0.parts.iter())
+            fn given(self, mesh: &Mesh) -> Given<slice::Iter<'a, V>, $spread, $reads> {
+                Given::new(mesh.check("value", &self.0).map(|()| self.0.parts.iter()))
             }
         }
 
         #[diagnostic::do_not_recommend]
-        impl<'a, V> MeshArgument for &'a mut $name<V> {
-            type Spread = $spread;
-            type Access = $writes;
-            type Parts = slice::IterMut<'a, V>;
-
+        impl<'a, V> MeshArgument<slice::IterMut<'a, V>, $spread, $writes> for &'a mut $name<V> {
             #[inline]
-            fn parts(self, mesh: &Mesh) -> Result<Self::Parts> {
-                mesh.check("value", &self.0).map(|()| self.0.parts.iter_mut())
+            fn given(self, mesh: &Mesh) -> Given<slice::IterMut<'a, V>, $spread, $writes> {
+                Given::new(mesh.check("value", &self.0).map(|()| self.0.parts.iter_mut()))
             }
         }
 
         #[diagnostic::do_not_recommend]
-        impl<V> MeshArgument for $name<V> {
-            type Spread = $spread;
-            type Access = $reads;
-            type Parts = smallvec::IntoIter<[V; 1]>;
-
+        impl<V> MeshArgument<smallvec::IntoIter<[V; 1]>, $spread, $reads> for $name<V> {
             #[inline]
-            fn parts(self, mesh: &Mesh) -> Result<Self::Parts> {
-                mesh.check("value", &self.0).map(|()| self.0.parts.into_iter())
+            fn given(self, mesh: &Mesh) -> Given<smallvec::IntoIter<[V; 1]>, $spread, $reads> {
+                Given::new(mesh.check("value", &self.0).map(|()| self.0.parts.into_iter()))
             }
         }
     )*};
@@ -126,7 +154,7 @@ macro_rules! mesh_values {
 mesh_values! {
     Sharded: DiffersByRank, Unrestricted, Unrestricted;
     Replicated: SameOnAllRanks, Unrestricted, WritesCopies;
-    Partial: SameOnAllRanks, NotReduced, NotReduced;
+    Partial: OnlyHostData, NotReduced, NotReduced;
 }
 
 macro_rules! host_data {
@@ -134,14 +162,10 @@ macro_rules! host_data {
     (@each $generics:tt $($type:ty),*) => {$(host_data!(@one $generics $type);)*};
     (@one [$($generics:tt)*] $type:ty) => {
         #[diagnostic::do_not_recommend]
-        impl<$($generics)*> MeshArgument for $type {
-            type Spread = SameOnAllRanks;
-            type Access = Unrestricted;
-            type Parts = Repeat<Self>;
-
+        impl<$($generics)*> MeshArgument<Repeat<Self>, OnlyHostData, Unrestricted> for $type {
             #[inline]
-            fn parts(self, _: &Mesh) -> Result<Repeat<Self>> {
-                Ok(repeat(self))
+            fn given(self, _: &Mesh) -> Given<Repeat<Self>, OnlyHostData, Unrestricted> {
+                Given::new(Ok(repeat(self)))
             }
         }
     };
@@ -166,14 +190,12 @@ impl<I: Iterator> Iterator for OptionalParts<I> {
 }
 
 #[diagnostic::do_not_recommend]
-impl<A: MeshArgument> MeshArgument for Option<A> {
-    type Spread = A::Spread;
-    type Access = A::Access;
-    type Parts = OptionalParts<A::Parts>;
-
+impl<A: MeshArgument<P, Spread, Access>, P, Spread, Access: Default>
+    MeshArgument<OptionalParts<P>, Spread, Access> for Option<A>
+{
     #[inline]
-    fn parts(self, mesh: &Mesh) -> Result<Self::Parts> {
-        self.map(|argument| argument.parts(mesh)).transpose().map(OptionalParts)
+    fn given(self, mesh: &Mesh) -> Given<OptionalParts<P>, Spread, Access> {
+        Given::new(self.map(|argument| argument.given(mesh).0).transpose().map(OptionalParts))
     }
 }
 
@@ -184,18 +206,19 @@ pub struct Results<V>(pub(super) Parts<V>);
 #[diagnostic::on_unimplemented(
     message = "this call's result, `{Self}` on each rank, cannot be a `{Whole}`",
     label = "the ranks' results do not make that",
-    note = "a result is `Sharded`, `Partial` or `Replicated`, but never `Replicated` if an argument is sharded: sum it with `mesh.all_reduce`, or join it with `mesh.all_gather`",
+    note = "with a sharded argument it is `Sharded` or `Partial`: join it with `mesh.all_gather`, or sum it with `mesh.all_reduce`",
+    note = "from replicated arguments alone it is whole already, and is never `Partial`",
     note = "each rank returns `()`, a buffer, a number, a tuple, or a struct with `#[derive(DeviceValue)]`"
 )]
 pub trait RankResult<Whole, Spread>: Sized {
     /// Refuses a result that is on another rank's device.
-    fn whole(results: Results<Self>, mesh: &Mesh) -> Result<Whole>;
+    fn whole(results: Results<Self>, mesh: &Mesh, _: Spread) -> Result<Whole>;
 }
 
 #[diagnostic::do_not_recommend]
 impl<Spread> RankResult<(), Spread> for () {
     #[inline]
-    fn whole(_: Results<()>, _: &Mesh) -> Result<()> {
+    fn whole(_: Results<()>, _: &Mesh, _: Spread) -> Result<()> {
         Ok(())
     }
 }
@@ -205,7 +228,7 @@ macro_rules! results {
         #[diagnostic::do_not_recommend]
         impl<V: DeviceValue, $($generics)*> RankResult<$name<V>, $spread> for V {
             #[inline]
-            fn whole(Results(results): Results<V>, mesh: &Mesh) -> Result<$name<V>> {
+            fn whole(Results(results): Results<V>, mesh: &Mesh, _: $spread) -> Result<$name<V>> {
                 results.parts.iter().zip(mesh.devices()).try_for_each(|(part, gpu)| part.on(gpu).map(drop))?;
                 Ok($name(results))
             }
@@ -214,6 +237,8 @@ macro_rules! results {
 }
 results! {
     [Spread] Sharded, Spread;
-    [Spread] Partial, Spread;
+    [] Partial, DiffersByRank;
+    [] Partial, OnlyHostData;
     [] Replicated, SameOnAllRanks;
+    [] Replicated, OnlyHostData;
 }

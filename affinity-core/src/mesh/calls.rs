@@ -1,9 +1,7 @@
 //! `each!`, and what it expands to.
 
-use std::marker::PhantomData;
-
 use super::Mesh;
-use super::argument::{AllowedWith, And, MeshArgument, RankResult, Reduced, Results};
+use super::argument::{And, Given, Results};
 use crate::{ANY, Bound, Device, Error, Result};
 
 /// Calls a function once for each rank of a [`Mesh`] that is in this process, with that rank's device bound.
@@ -23,7 +21,8 @@ use crate::{ANY, Bound, Device, Error, Result};
 /// | an `Option` of those | an `Option` |
 ///
 /// The result is `()`, or whichever of `Sharded`, [`Partial`](crate::mesh::Partial) and `Replicated` the caller
-/// names. A call with a sharded argument can neither return nor write a replicated value. The first error ends the
+/// names. A call with a sharded argument can neither return nor write a replicated value, and one whose mesh values
+/// are all replicated cannot return a partial one. The first error ends the
 /// macro, and is its result. Arguments that were moved in are then dropped.
 #[doc(hidden)]
 #[macro_export]
@@ -44,27 +43,11 @@ pub trait Reborrow: Sized {
 }
 impl<T> Reborrow for T {}
 
-/// An argument's parts, and what is known of it. Only [`argument`] names its type, so that a mistake is one error.
-pub struct Given<Parts, Spread, Access>(Result<Parts>, PhantomData<(Spread, Access)>);
-
-/// Where the compiler judges an argument by itself.
-#[inline]
-pub fn argument<A: MeshArgument>(
-    mesh: &Mesh,
-    argument: A,
-) -> Given<A::Parts, A::Spread, A::Access> {
-    Given(argument.parts(mesh), PhantomData)
-}
-
 /// Adds an argument to what is known of them all.
 #[inline]
 pub fn and<All: And<Spread>, P, Spread, A>(_: All, _: &Given<P, Spread, A>) -> All::Both {
     Default::default()
 }
-
-/// Where the compiler judges an argument among the others.
-#[inline]
-pub fn allow<All, P, S, Access: AllowedWith<All> + Reduced>(_: &Given<P, S, Access>, _: All) {}
 
 /// A list of arguments, as nested pairs.
 pub trait Arguments {
@@ -96,11 +79,11 @@ impl<First: Iterator, S, A, Rest: Arguments> Arguments for (Given<First, S, A>, 
 /// `call` is no closure, so it has nothing of one rank's to give to another.
 #[inline]
 #[expect(clippy::type_complexity, reason = "an alias would hide it from the closure's inference")]
-pub fn each<Spread, A: Arguments, R: RankResult<Whole, Spread>, Whole, E: From<Error>>(
+pub fn each<A: Arguments, R, Whole, E: From<Error>>(
     mesh: &Mesh,
-    _: Spread,
     arguments: A,
     call: fn(&Device<ANY, Bound>, <A::Parts as Iterator>::Item) -> Result<R, E>,
+    whole: impl FnOnce(Results<R>, &Mesh) -> Result<Whole>,
 ) -> Result<Whole, E> {
     mesh.call(|| {
         let mut parts = arguments.parts()?;
@@ -109,6 +92,6 @@ pub fn each<Spread, A: Arguments, R: RankResult<Whole, Spread>, Whole, E: From<E
                 .next()
                 .unwrap_or_else(|| unreachable!("a mesh's values have a part for each rank"))
         };
-        Ok(R::whole(Results(mesh.make(|gpu, _| call(gpu, next()))?), mesh)?)
+        Ok(whole(Results(mesh.make(|gpu, _| call(gpu, next()))?), mesh)?)
     })
 }

@@ -8,25 +8,32 @@ use crate::nccl::{Element, Reduction, group};
 use crate::{Device, DeviceVec, Error, ErrorKind, Result};
 
 impl Mesh {
-    /// Adds up the ranks' terms, in place, and gives every rank the sum.
+    /// Adds up the ranks' terms, and gives every rank the sum.
     /// If they are refused, [the error holds them](Error::recover).
     pub fn all_reduce<T: Element>(
         &self,
-        Partial(mut terms): Partial<DeviceVec<EACH, T>>,
+        Partial(terms): Partial<DeviceVec<EACH, T>>,
     ) -> Result<Replicated<DeviceVec<EACH, T>>> {
         self.call(|| {
-            if let Err(error) = self.length_of("all_reduce", &terms) {
-                return Err(error.returning(Partial(terms)));
+            let len = match self.length_of("all_reduce", &terms) {
+                Ok(len) => len,
+                Err(error) => return Err(error.returning(Partial(terms))),
+            };
+            if self.world_size() == 1 {
+                return Ok(Replicated(terms));
             }
-            if self.world_size() > 1 {
-                group(|group| {
-                    let ranks = self.devices().zip(&self.shared.communicators);
-                    ranks.zip(&mut terms.parts).try_for_each(|((gpu, rank), term)| {
-                        group.member_on(gpu, rank)?.all_reduce_in_place(term, Reduction::Sum)
-                    })
-                })?;
-            }
-            Ok(Replicated(terms))
+            // In place, a graph that makes the terms would spoil the sum, and one that sums them the terms.
+            let mut sums = self.make(|gpu, _| gpu.scratch(len))?;
+            let _turn = self.take_turn();
+            group(|group| {
+                let ranks = self.devices().zip(&self.shared.communicators);
+                ranks.zip(&terms.parts).zip(&mut sums.parts).try_for_each(
+                    |(((gpu, rank), term), sum)| {
+                        group.member_on(gpu, rank)?.all_reduce(term, sum, Reduction::Sum)
+                    },
+                )
+            })?;
+            Ok(Replicated(sums))
         })
     }
 
@@ -48,6 +55,7 @@ impl Mesh {
                 return Ok(Sharded(terms));
             }
             let mut pieces = self.make(|gpu, _| gpu.scratch(len))?;
+            let _turn = self.take_turn();
             group(|group| {
                 let ranks = self.devices().zip(&self.shared.communicators);
                 ranks.zip(&terms.parts).zip(&mut pieces.parts).try_for_each(
@@ -80,6 +88,7 @@ impl Mesh {
                 .iter_mut()
                 .map(|whole| whole.cast_mut::<u8>())
                 .collect::<Result<Vec<_>>>()?;
+            let _turn = self.take_turn();
             group(|group| {
                 let ranks = self.devices().zip(&self.shared.communicators);
                 ranks.zip(&sources).zip(&mut targets).try_for_each(

@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::Mesh;
 use super::value::Parts;
+use crate::track::replay_lock;
 use crate::{ANY, Result};
 
 /// A step that was captured on every rank of a mesh. See [`crate::Graph`] for what each rank's part keeps.
@@ -55,11 +56,15 @@ impl Mesh {
     pub fn replay(&self, Graph(graphs): &mut Graph) -> Result<()> {
         self.call(|| {
             self.check("graph", graphs)?;
-            let first = self.first_device();
+            let (first, _turn) = (self.first_device(), self.take_turn());
             if let [graph] = &mut graphs.parts[..] {
                 return first.try_run(|gpu| gpu.replay(graph));
             }
             first.queue().refuse_capture("a replay")?;
+            // The other ranks' threads would wait for this one's closure.
+            if replay_lock::is_any_held() {
+                return Err(replay_lock::inside_closure());
+            }
             self.shared.replayers.replay(&self.shared.communicators, &mut graphs.parts)
         })
     }

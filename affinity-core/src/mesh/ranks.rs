@@ -1,14 +1,16 @@
 //! A mesh: its ranks, and what a failure on one does to the others.
 
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use smallvec::SmallVec;
 
 use super::replayers::Replayers;
 use super::value::{Parts, Sharded};
+use crate::base::sync::lock;
+use crate::context::async_error::AsyncError;
 use crate::nccl::{Communicator, UniqueId};
 use crate::queue::Queue;
 use crate::{ANY, Bound, Device, Error, ErrorKind, NotCapturing, Result};
@@ -36,6 +38,17 @@ pub(super) struct Shared {
     /// None in a world of one.
     pub(super) communicators: Vec<Arc<Communicator<ANY>>>,
     pub(super) replayers: Replayers,
+    turn: Mutex<()>,
+}
+
+/// One rank's error answers for the others', which a new mesh must not meet.
+impl Drop for Shared {
+    fn drop(&mut self) {
+        let errors = || self.communicators.iter().map(|rank| rank.error());
+        if errors().any(AsyncError::was_reported) {
+            errors().for_each(AsyncError::take_as_reported);
+        }
+    }
 }
 
 impl Mesh {
@@ -86,10 +99,17 @@ impl Mesh {
             }
             _ => format!("mesh {number} (devices {})", slots.join(", ")),
         };
-        let (name, replayers) = (name.into(), Replayers::default());
+        let (name, replayers, turn) = (name.into(), Replayers::default(), Mutex::new(()));
         let communicators = communicators.into_iter().map(Arc::new).collect();
         Self {
-            shared: Arc::new(Shared { name, first_rank, world_size, communicators, replayers }),
+            shared: Arc::new(Shared {
+                name,
+                first_rank,
+                world_size,
+                communicators,
+                replayers,
+                turn,
+            }),
             queues: devices.iter().map(|device| device.root().queue().share()).collect(),
         }
     }
@@ -107,6 +127,12 @@ impl Mesh {
     /// Blocks until this process's ranks have finished their work.
     pub fn synchronize(&self) -> Result<()> {
         self.call(|| self.devices().try_for_each(|device| device.try_run(Device::synchronize)))
+    }
+
+    /// Hold it while collectives are queued, so that all ranks get two threads' in one order.
+    #[inline]
+    pub(super) fn take_turn(&self) -> Option<MutexGuard<'_, ()>> {
+        (self.world_size() > 1).then(|| lock(&self.shared.turn))
     }
 
     pub(super) fn ranks_here(&self) -> std::ops::Range<usize> {
@@ -191,6 +217,7 @@ impl Mesh {
             "{name} has ended, as an earlier call on it failed and its peers went on; make a new mesh on every rank"
         );
         communicator.abort(Error::new(ErrorKind::Library, message));
+        communicator.error().take_as_reported();
     }
 }
 

@@ -7,8 +7,8 @@ use super::watchdog::{Watchdog, Work};
 use crate::Result;
 use crate::base::process;
 use crate::base::sync::lock;
+use crate::queue::Queue;
 use crate::queue::external_graph::ExternalGraph;
-use crate::queue::{Queue, results};
 use crate::track::capture::{self, Participant};
 
 /// A graph's hold on a rank.
@@ -63,8 +63,7 @@ pub(super) fn add_external(watchdog: &Arc<Watchdog>, graph: &ExternalGraph) {
 impl Participant for Captured {
     fn replay(&self, queue: &Queue, launch: &mut dyn FnMut() -> Result<()>) -> Result<()> {
         let watchdog = &self.hold.watchdog;
-        // Peers would take another communicator's garbage for results.
-        watchdog.check().and_then(|()| results::check(watchdog.slot))?;
+        watchdog.start_calling()?;
         let _unmatched = watchdog.matcher.hold_off_device_syncs();
         let number = watchdog.begin(Work::Replay, None);
         let enter = |calls: &Vec<Call>| watchdog.matcher.enter(watchdog.rank, calls);
@@ -74,6 +73,7 @@ impl Participant for Captured {
             Ok(end) => watchdog.end(number, Some(end)),
             Err(cause) => watchdog.fail(watchdog.slot.diagnose(cause)),
         }
+        watchdog.stop_calling();
         watchdog.error.check()
     }
 }

@@ -36,8 +36,8 @@ pub(super) fn run(watchdog: &Arc<Watchdog>) {
         watchdog.matcher.fail_busy_peers();
     }
 
-    // NCCL may wait for peers in freeing a link, so that has a thread of its own, and captures are
-    // held off for a while only. For the same reason it does not delay the process's exit.
+    // NCCL may wait for peers in freeing a link, so that has a thread of its own, and captures and
+    // the process's exit are held off for a while only. An exit in the middle of it crashes NCCL.
     let (go, told) = std::sync::mpsc::channel();
     let shared = watchdog.clone();
     let release = move || release(&shared, is_abort, || _ = told.recv());
@@ -47,7 +47,10 @@ pub(super) fn run(watchdog: &Arc<Watchdog>) {
     await_graphs(watchdog);
     // The last rank of this process to be freed frees them all, which synchronizes their devices.
     let slots = watchdog.matcher.slots();
-    let free = || go.send(()).is_ok() && watchdog.await_stage(Stage::Freed, PATIENCE);
+    let free = || {
+        let _exit_delayed = process::delay_exit();
+        process::is_running() && go.send(()).is_ok() && watchdog.await_stage(Stage::Freed, PATIENCE)
+    };
     while process::is_running() && between_captures(&slots, PATIENCE, &free).is_none() {}
     // Without this, the thread would take the process's exit for its turn.
     std::mem::forget((!process::is_running()).then_some(go));

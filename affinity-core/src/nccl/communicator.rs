@@ -7,6 +7,7 @@ use super::rank::{Rank, check_timeout};
 use super::{Element, Reduction, group};
 use crate::base::process;
 use crate::base::sync::lock;
+use crate::context::async_error::AsyncError;
 use crate::device::tagged::tagged;
 use crate::queue::recorded::RecordedEvent;
 use crate::queue::{Queue, reactor, results};
@@ -69,6 +70,10 @@ impl<const N: usize> Communicator<N> {
     /// Fails if the device or the rank has.
     pub(crate) fn check(&self) -> Result<()> {
         self.0.watchdog.check()
+    }
+
+    pub(crate) fn error(&self) -> &AsyncError {
+        &self.0.watchdog.error
     }
 
     /// Ends the rank, and the others of this process.
@@ -202,7 +207,9 @@ impl<const N: usize> Communicator<N> {
     /// Blocks until this rank's calls and our replays of them have finished, or it has failed.
     pub fn synchronize(&self) -> Result<()> {
         self.0.watchdog.check()?;
-        self.0.watchdog.ends().iter().try_for_each(RecordedEvent::synchronize)?;
+        let ends = self.0.watchdog.ends();
+        ends.iter().try_for_each(RecordedEvent::synchronize)?;
+        self.0.watchdog.forget(&ends);
         self.0.watchdog.check().and_then(|()| results::check(self.0.queue.slot))
     }
 

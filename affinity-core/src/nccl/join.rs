@@ -8,6 +8,7 @@ use super::matcher::distinct_gpus;
 use super::rank::{Rank, check_rank, check_timeout};
 use super::watchdog::Work;
 use super::{Communicator, UniqueId};
+use crate::base::process;
 use crate::base::sync::lock;
 use crate::context::slot::Slot;
 use crate::{ANY, Device, Error, ErrorKind, NotCapturing, Result};
@@ -103,6 +104,7 @@ fn connect(ranks: &[Rank], id: &UniqueId) -> Result<()> {
     drop(links);
     let joined =
         started.and_then(|_| watchdogs().try_for_each(|watchdog| await_ready(watchdog, healthy)));
+    process::install_handlers_after_nccl();
     // A watchdog's words say more than those of the call that it has ended.
     healthy()
         .and(joined)

@@ -140,8 +140,8 @@ mod tests {
         let (link, stopper) = Link::join(slot, &id, &matcher, 0).unwrap();
         slot.lose(Error::invalid("given up"));
         // SAFETY: the link is new.
-        let stopped = unsafe { stopper.stop() };
-        let (released, calls) = sim::record_calls(|| link.release(slot, Some(stopped)));
+        let abort = unsafe { stopper.stop() };
+        let (released, calls) = sim::record_calls(|| link.release(slot, Some(abort)));
         assert!(released.is_ok() && calls.contains(&"ncclCommAbort"), "{calls:?}");
     }
 }

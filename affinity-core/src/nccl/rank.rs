@@ -1,7 +1,6 @@
 //! A rank without its device's number, and the checks on a rank's settings.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
@@ -9,14 +8,13 @@ use super::matcher::Matcher;
 use super::watchdog::Watchdog;
 use super::{UniqueId, closer, poller};
 use crate::context::slot::Slot;
-use crate::queue::{Kind, Queue, results};
+use crate::queue::{Kind, Queue};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) struct Rank {
     pub(super) watchdog: Arc<Watchdog>,
     /// Its own stream, whose tail may wait on other processes, so nothing but collectives goes there.
     pub(super) queue: Arc<Queue>,
-    is_calling: AtomicBool,
 }
 
 /// A rank that has the right to make calls, until this drops.
@@ -45,29 +43,19 @@ impl Rank {
             })
         };
         start("nccl closer", closer::run)?;
-        let rank = Self { watchdog: watchdog.clone(), queue, is_calling: AtomicBool::new(false) };
+        let rank = Self { watchdog: watchdog.clone(), queue };
         start("nccl poller", poller::run).map(|()| rank)
     }
 
     /// Fails if the device or the rank has, or if another call is being made.
     pub(super) fn start_calling(&self) -> Result<Calling<'_>> {
-        self.watchdog.check()?;
-        // Peers would take another communicator's garbage for results.
-        results::check(self.queue.slot)?;
-        if self.is_calling.swap(true, Ordering::Acquire) {
-            return Err(Error::invalid(format!(
-                "rank {} is in another call or group, on this thread or another, so its peers could not \
-                 tell which comes first; make its calls one after another, or give each thread a communicator",
-                self.watchdog.rank
-            )));
-        }
-        Ok(Calling(self))
+        self.watchdog.start_calling().map(|()| Calling(self))
     }
 }
 
 impl Drop for Calling<'_> {
     fn drop(&mut self) {
-        self.0.is_calling.store(false, Ordering::Release);
+        self.0.watchdog.stop_calling();
     }
 }
 

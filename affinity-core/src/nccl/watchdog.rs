@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError, TryLockError};
 use std::time::{Duration, Instant};
 
@@ -13,6 +14,7 @@ use crate::base::sync::lock;
 use crate::context::async_error::AsyncError;
 use crate::context::slot::Slot;
 use crate::queue::recorded::RecordedEvent;
+use crate::queue::results;
 use crate::{Error, ErrorKind, Result};
 
 /// What a rank waits for its peers in.
@@ -75,6 +77,7 @@ pub(super) struct Watchdog {
     pub(super) link: Mutex<Option<Link>>,
     pub(super) stopper: OnceLock<Stopper>,
     pub(super) markers: Markers,
+    is_calling: AtomicBool,
     pub(super) state: Mutex<State>,
     /// Tells the poller of work.
     pub(super) work: Condvar,
@@ -109,6 +112,7 @@ impl Watchdog {
             link,
             stopper,
             markers,
+            is_calling: AtomicBool::new(false),
             state,
             work,
             news,
@@ -162,6 +166,31 @@ impl Watchdog {
             ends.push(end.clone());
         }
         ends
+    }
+
+    /// Stops following the launches that these events cover, which are done.
+    pub(super) fn forget(&self, ends: &[RecordedEvent]) {
+        let is_covered = |own: &RecordedEvent| ends.iter().any(|end| own.precedes(end));
+        lock(&self.state).launches.retain(|launch| !launch.end.as_ref().is_some_and(is_covered));
+    }
+
+    /// Claims the right to make calls, which whoever gets it gives back with [`Self::stop_calling`].
+    pub(super) fn start_calling(&self) -> Result<()> {
+        self.check()?;
+        // Peers would take another communicator's garbage for results.
+        results::check(self.slot)?;
+        if self.is_calling.swap(true, Ordering::Acquire) {
+            return Err(Error::invalid(format!(
+                "rank {} is in another call or group, on this thread or another, so its peers could not \
+                 tell which comes first; make its calls and replays one after another, or give each thread a communicator",
+                self.rank
+            )));
+        }
+        Ok(())
+    }
+
+    pub(super) fn stop_calling(&self) {
+        self.is_calling.store(false, Ordering::Release);
     }
 
     /// Whether the host's part of the last call is over. It is an error if any call has gone wrong.

@@ -4,14 +4,27 @@
 use crate::Result;
 use crate::device::tagged::Tagged;
 
-/// Checks a field whose type names the struct's device.
-#[inline]
-pub fn tagged_field<const N: usize, V: Tagged, On>(
-    field: &V,
-    _: fn(&On) -> *const V::On<N>,
-    slot: usize,
-) -> Result<()> {
-    field.check::<N>(slot)
+/// A field whose type names the struct's device, and is `Twin` on device `N`.
+///
+/// # Safety
+/// It is [`Tagged`], with that twin.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a field of a `DeviceValue`",
+    label = "this field names the struct's device",
+    note = "it can be a buffer, a stream or the like, a struct with `#[derive(DeviceValue)]`, or a `Vec`, an `Option` or an array of those"
+)]
+pub unsafe trait DeviceField<const N: usize, Twin> {
+    /// Refuses a field that is not all on `slot`.
+    fn check_field<On>(&self, _: fn(&On) -> *const Twin, slot: usize) -> Result<()>;
+}
+
+// SAFETY: the bounds say so.
+#[diagnostic::do_not_recommend]
+unsafe impl<const N: usize, V: Tagged> DeviceField<N, V::On<N>> for V {
+    #[inline]
+    fn check_field<On>(&self, _: fn(&On) -> *const V::On<N>, slot: usize) -> Result<()> {
+        self.check::<N>(slot)
+    }
 }
 
 /// Compiles only if a field has one type on every device.

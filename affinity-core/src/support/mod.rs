@@ -12,7 +12,7 @@ mod task;
 
 pub use self::condition::{Arithmetic, Condition, NotShown, Shown};
 pub use self::data::{KernelData, KernelValue, Length};
-pub use self::derive::{plain_field, tagged_field};
+pub use self::derive::{DeviceField, plain_field};
 pub use self::entry::{AsDevice, ReturnsResult};
 pub use self::instance::{is_same, no_instance};
 pub use self::launcher::{Status, StreamHandle};
@@ -28,10 +28,10 @@ pub use crate::kernel::{
 };
 #[cfg(feature = "nccl")]
 pub use crate::mesh::argument::{
-    AllowedWith, DiffersByRank, MeshArgument, NotReduced, RankResult, Reduced, SameOnAllRanks,
-    WritesCopies,
+    AllowedWith, DiffersByRank, MeshArgument, NotReduced, OnlyHostData, RankResult, Reduced,
+    SameOnAllRanks, Unrestricted, WritesCopies,
 };
 #[cfg(feature = "nccl")]
-pub use crate::mesh::calls::{Reborrow, allow, and, argument, each};
+pub use crate::mesh::calls::{Reborrow, and, each};
 #[cfg(feature = "nccl")]
 pub use affinity_macros::expand_each;

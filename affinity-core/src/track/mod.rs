@@ -12,7 +12,7 @@ mod models;
 mod range_tree;
 pub(crate) mod recycle;
 pub(crate) mod replay;
-mod replay_lock;
+pub(crate) mod replay_lock;
 pub(crate) mod resource;
 pub(crate) mod submit;
 pub(crate) mod usage;

@@ -12,10 +12,10 @@ use super::replay_lock::{self, Keeper, Request, Turn};
 use super::resource::Resource;
 use super::submit::Submission;
 use super::usage::{LockHolder, Use};
+use crate::Result;
 use crate::base::modelled::{Mutex, lock};
 use crate::base::process;
 use crate::queue::Queue;
-use crate::{Error, ErrorKind, Result};
 
 /// All that a graph uses, which this keeps alive.
 pub(crate) struct GraphUses {
@@ -90,11 +90,7 @@ impl GraphUses {
         let (mut turn, mut in_line) = (Turn::new(), 0);
         let outcome = loop {
             match self.try_lock_all(queue, &turn) {
-                Ok(false) if replay_lock::is_any_held() => {
-                    let message = "a graph cannot be replayed inside a closure that has raw access to a graph's \
-                                   buffers; replay it after the closure";
-                    break Err(Error::new(ErrorKind::Capture, message));
-                }
+                Ok(false) if replay_lock::is_any_held() => break Err(replay_lock::inside_closure()),
                 Ok(false) => turn.wait(|turn| {
                     in_line = self.loose.len();
                     for Part { resource, footprint, .. } in self.loose_parts() {

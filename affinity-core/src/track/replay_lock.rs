@@ -13,8 +13,8 @@ use std::time::Duration;
 use super::footprint::Footprint;
 use super::last_replay::LastReplay;
 use super::resource::Resource;
-use crate::Result;
 use crate::base::modelled::{self, AtomicBool, Mutex, lock};
+use crate::{Error, ErrorKind, Result};
 
 /// How many rounds one stands back for those who have waited longer. It cannot be for good, since
 /// they may be waiting for a closure that waits for this thread.
@@ -25,8 +25,16 @@ modelled::thread_local! {
     static LOCKS_HELD: Cell<usize> = const { Cell::new(0) };
 }
 
-pub(super) fn is_any_held() -> bool {
+pub(crate) fn is_any_held() -> bool {
     LOCKS_HELD.with(Cell::get) > 0
+}
+
+/// Why a thread that holds any may not wait for more.
+#[cold]
+pub(crate) fn inside_closure() -> Error {
+    let message = "a graph cannot be replayed inside a closure that has raw access to a graph's \
+                   buffers; replay it after the closure";
+    Error::new(ErrorKind::Capture, message)
 }
 
 #[derive(Default)]

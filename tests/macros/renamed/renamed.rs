@@ -58,3 +58,27 @@ fn dollar_crate_is_a_path() -> Result<()> {
     assert_eq!(work(Device::open()?), Some(1));
     Ok(())
 }
+
+#[test]
+fn a_renamed_crate_serves_a_mesh() -> Result<()> {
+    use cuda::mesh::{EACH, Mesh, Sharded, each};
+
+    #[derive(cuda::DeviceValue)]
+    #[device_value(crate = cuda)]
+    struct Pair<const N: usize = EACH> {
+        x: cuda::DeviceVec<N, u32>,
+    }
+
+    #[on_device(crate = cuda)]
+    fn work<const N: usize>(gpu: &Device<N>, pair: &Pair<N>) -> Result<cuda::DeviceVec<N, u32>> {
+        let mut y = gpu.zeros(pair.x.len())?;
+        add_len(gpu, &pair.x, &mut y).map(|()| y)
+    }
+    cuda::configure("sim:2")?;
+    let mesh = Mesh::all(std::time::Duration::from_secs(20))?;
+    // The macro's own variables have these names too.
+    let (results, spread) = (mesh.split_rows(&[1, 2], 1)?, &mesh);
+    let pair: Sharded<Pair> = each!(spread, Pair { x: results })?;
+    assert_eq!(mesh.gather_rows(&each!(mesh, work(gpu, &pair))?)?, [2, 3]);
+    Ok(())
+}

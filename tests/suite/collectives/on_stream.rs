@@ -50,6 +50,7 @@ fn capture_externally(
 }
 
 /// The very first call is captured, so the ranks connect inside a capture.
+#[expect(clippy::needless_pass_by_value, reason = "it is a `Script`")]
 fn eager_and_captured(gpu: &Device<ANY, Bound>, world: Communicator<ANY>) -> Result<()> {
     let (rank, peer) = (world.rank() as u32, 1 - world.rank());
     let (mut x, mut both) = (gpu.upload(&[rank, 10])?, gpu.zeros::<u32>(4)?);
@@ -259,6 +260,8 @@ fn a_call_inside_another_is_refused() -> Outcome {
         let (nccl, mut x) = (gpu.nccl(&world)?, gpu.upload(&[1_u32])?);
         let phrases = ["rank 0 is in another call or group"];
         refused(nccl.with_raw(|_, _| Ok(nccl.broadcast(&mut x, 0)))?, InvalidInput, &phrases);
+        let mut graph = gpu.capture(|gpu| gpu.nccl(&world)?.broadcast(&mut x, 0))?;
+        refused(nccl.with_raw(|_, _| Ok(gpu.replay(&mut graph)))?, InvalidInput, &phrases);
         let twice = nccl::group(|group| {
             group.member_on(gpu, &world)?;
             group.member_on(gpu, &world).map(drop)

@@ -21,6 +21,9 @@ cases![
     a_fault_in_a_replay_ends_it_on_all: SIM,
     a_capture_refuses_what_it_cannot_hold: SIM,
     a_dropped_mesh_leaves_nothing: SIM,
+    a_new_mesh_works_after_an_abort: SIM,
+    a_new_joined_mesh_works_after_an_error: SIM,
+    a_replay_inside_a_raw_closure_is_refused: SIM,
 ];
 
 fn two_meshes_are_named() -> Outcome {
@@ -190,5 +193,52 @@ fn a_dropped_mesh_leaves_nothing() -> Outcome {
         !left.iter().any(|line| ["nccl", "graph", "pinned"].iter().any(|word| line.contains(word))),
         "{left:?}"
     );
+    Ok(())
+}
+
+fn a_new_mesh_works_after_an_abort() -> Outcome {
+    let mesh = of(4)?;
+    let mut graph =
+        mesh.capture(|mesh| mesh.all_reduce(each!(mesh, gpu.zeros::<u32>(1))?).map(drop))?;
+    mesh.replay(&mut graph)?;
+    // The first rank's launch fails, while the others' wait for it.
+    let (replayed, calls) = sim::record_calls(|| mesh.replay(&mut graph));
+    let launch = calls.iter().position(|call| *call == "cuGraphLaunch").unwrap();
+    replayed.and_then(|()| mesh.synchronize())?;
+    sim::fail_call(launch, || mesh.replay(&mut graph)).0.expect_err("the launch has failed");
+    drop((graph, mesh));
+    assert_eq!(step(&of(4)?, 0)?, [4]);
+    Ok(())
+}
+
+fn a_new_joined_mesh_works_after_an_error() -> Outcome {
+    static BOTH: std::sync::Barrier = std::sync::Barrier::new(2);
+    let script: super::Script = |mesh| {
+        assert_eq!(step(mesh, 0)?, [2]);
+        BOTH.wait();
+        refused(mesh.split_rows(&[1; 3], 1), LengthMismatch, &["3 rows"]);
+        Ok(())
+    };
+    joined(2, script).and_then(|()| joined(2, script))
+}
+
+fn a_replay_inside_a_raw_closure_is_refused() -> Outcome {
+    #[on_device]
+    fn add_if_there<const N: usize>(gpu: &Device<N>) -> Result<()> {
+        let mut x = OUTSIDE.lock().unwrap();
+        x.as_mut()
+            .filter(|x| x.device().slot() == gpu.slot())
+            .map_or(Ok(()), |x| add(gpu.as_any(), 1, x))
+    }
+    static OUTSIDE: std::sync::Mutex<Option<DeviceVec<ANY, u32>>> = std::sync::Mutex::new(None);
+    let (mesh, second) = (of(2)?, Device::pick(1)?);
+    *OUTSIDE.lock().unwrap() = Some(second.run(|gpu| gpu.zeros(1))?);
+    let mut graph = mesh.capture(|mesh| each!(mesh, add_if_there(gpu)))?;
+    let x = OUTSIDE.lock().unwrap().take().unwrap();
+    let inside =
+        second.run(|gpu| gpu.with_raw(|raw| raw.read(&x).map(|_| mesh.replay(&mut graph))))?;
+    refused(inside, Capture, &["replay it after the closure"]);
+    mesh.replay(&mut graph)?;
+    assert_eq!(second.run(|gpu| gpu.download(&x))?, [1]);
     Ok(())
 }

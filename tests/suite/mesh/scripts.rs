@@ -15,6 +15,8 @@ cases![
     scripts_hold_on_one_device,
     scripts_hold_on_any_number_of_ranks: SIM,
     one_device_costs_no_driver_call_and_no_allocation: SIM,
+    a_sum_stays_right_on_either_side_of_a_capture: SIM,
+    threads_can_share_a_mesh: SIM,
 ];
 
 pub const SCRIPTS: &[(&str, Script)] = &[
@@ -155,15 +157,55 @@ fn one_device_costs_no_driver_call_and_no_allocation() -> Outcome {
         (0..3).for_each(|_| work().unwrap());
         let mut calls = sim::record_calls(|| work().unwrap()).1;
         calls.retain(|&call| call != "cuCtxGetCurrent");
-        first().run(|gpu| gpu.synchronize()).unwrap();
+        first().run(Device::synchronize).unwrap();
         (calls, (0..5).map(|_| allocations(|| work().unwrap())).min().unwrap())
     }
 
     let (mesh, calls) = sim::record_calls(|| of(1));
     let (mesh, plain) = (mesh?, first().as_any().run(|gpu| gpu.upload(&[1]))?);
     assert!(!calls.iter().any(|call| call.starts_with("nccl")), "{calls:?}");
-    let x = mesh.replicate(&[1])?;
+    let x = mesh.split_rows(&[1], 1)?;
     let direct = cost(|| term(first().as_any(), &plain).map(drop));
     assert_eq!(cost(|| mesh.all_reduce(each!(mesh, term(gpu, &x))?).map(drop)), direct);
+    Ok(())
+}
+
+fn a_sum_stays_right_on_either_side_of_a_capture() -> Outcome {
+    let mesh = of(2)?;
+    let (x, mut sum, mut inside) = (mesh.split_rows(&[1, 10], 1)?, None, None);
+    let outside = each!(mesh, gpu.duplicate(&x))?;
+    let mut graph = mesh.capture(|mesh| {
+        sum = Some(mesh.all_reduce(outside)?);
+        inside = Some(each!(mesh, gpu.duplicate(&x))?);
+        Ok(())
+    })?;
+    mesh.replay(&mut graph)?;
+    let later = mesh.all_reduce(inside.unwrap())?;
+    mesh.replay(&mut graph)?;
+    assert_eq!([mesh.download(&sum.unwrap())?, mesh.download(&later)?], [[11]; 2]);
+    Ok(())
+}
+
+fn threads_can_share_a_mesh() -> Outcome {
+    let (mesh, mut sum) = (of(2)?, None);
+    let (small, large) = (mesh.split_rows(&[1, 1], 1)?, mesh.split_rows(&[100, 100], 1)?);
+    let total = |mesh: &Mesh, x: &Sharded<DeviceVec<EACH, i32>>| {
+        mesh.all_reduce(each!(mesh, gpu.duplicate(x))?)
+    };
+    let mut graph = mesh.capture(|mesh| total(mesh, &small).map(|made| sum = Some(made)))?;
+    let sum = sum.unwrap();
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            for _ in 0..200 {
+                assert_eq!(
+                    mesh.replay(&mut graph).and_then(|()| mesh.download(&sum)).unwrap(),
+                    [2]
+                );
+            }
+        });
+        for _ in 0..200 {
+            assert_eq!(mesh.download(&total(&mesh, &large).unwrap()).unwrap(), [200]);
+        }
+    });
     Ok(())
 }

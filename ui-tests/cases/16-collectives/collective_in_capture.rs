@@ -1,6 +1,6 @@
-//! A collective during a capture
+//! A capture of a call on the communicator's own stream
 //!
-//! A graph records the work of one device, and a collective involves every rank.
+//! A graph records only what goes to its token's stream.
 //!
 //! Error: this call cannot be captured into a graph
 
@@ -18,11 +18,7 @@ fn step(gpu: &Device<0>, rank: &mut Communicator<0>, x: &mut DeviceSlice<0>) -> 
 
 fn main() {}
 
-// Fix: capture the local work, and run the collective after each replay.
+// Fix: make the call on the token's stream.
 //
 // -        rank.broadcast(gpu, x, 0)
-// +        Ok(())
-//
-// -    gpu.replay(&mut graph)
-// +    gpu.replay(&mut graph)?;
-// +    rank.broadcast(gpu, x, 0)
+// +        gpu.nccl(rank)?.broadcast(x, 0)

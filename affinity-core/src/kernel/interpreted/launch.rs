@@ -183,7 +183,7 @@ impl Launch {
         })
     }
 
-    /// Runs the kernel, then the host body on the same inputs, whose results are the ones that stay.
+    /// Runs the kernel, then the host body on the same inputs, whose results stay in the buffers that it is given.
     pub(in crate::kernel) fn compare(
         &self,
         memory: &mut HostMemory<'_>,
