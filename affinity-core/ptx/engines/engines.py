@@ -3,7 +3,7 @@
 
     engines.py load             how many load; at least 99% of those without tensor cores must
     engines.py run              launches those that launches.py knows, and prints what is reported
-    engines.py gpu              runs those launches and the arithmetic sweep on this machine's H100, compares the
+    engines.py gpu              runs those launches and the arithmetic sweep on this machine's Hopper GPU, compares the
                                 interpreter with that, and writes the sweep's fixture
 
 For a GPU host without Rust, the last is three steps:
@@ -200,7 +200,7 @@ def compare(folder: Path) -> bool:
             counts[name][verdict] += 1
         print(f"{name}: {dict(counts[name])}")
     (JOBS / "sweep.bin").write_bytes(gzip.decompress((folder / "sweep.bin.gz").read_bytes()))
-    sweep = subprocess.run(jobs_tool("compare-sweep", JOBS / "sweep.bin", HERE.parent / "tests/sweep/h100.txt"), cwd=ROOT)
+    sweep = subprocess.run(jobs_tool("compare-sweep", JOBS / "sweep.bin", HERE.parent / "tests/sweep/hopper.txt"), cwd=ROOT)
     return sweep.returncode == 0 and counts["unfused"]["bit for bit"] >= 300 and set(counts["unfused"]) <= {"bit for bit", "within the error"}
 
 

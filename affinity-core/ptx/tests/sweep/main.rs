@@ -1,6 +1,6 @@
-//! Each arithmetic instruction form over edge values, against what an H100 gives.
+//! Each arithmetic instruction form over edge values, against what an H200 gives.
 //!
-//! `engines/engines.py gpu` records `h100.txt`, which a change to the forms or the inputs makes stale.
+//! `engines/engines.py gpu` records `hopper.txt`, which a change to the forms or the inputs makes stale.
 
 #![expect(
     clippy::cast_possible_truncation,
@@ -17,7 +17,7 @@ use agreement::{agrees, is_approximate, kept_cases, summary};
 
 #[test]
 fn every_form_agrees_with_the_gpu() {
-    let (forms, recorded) = (form::all(), include_str!("h100.txt"));
+    let (forms, recorded) = (form::all(), include_str!("hopper.txt"));
     assert_eq!(forms.len(), recorded.lines().count());
     let mut differing = Vec::new();
     for (form, line) in forms.iter().zip(recorded.lines()) {
