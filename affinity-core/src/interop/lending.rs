@@ -199,8 +199,15 @@ fn tracked(
     stream: &CudaStream,
     mut access: impl FnMut(&CudaStream) -> CudarcPointer,
 ) -> Result<CudarcPointer> {
-    let access = bound(slot, || Ok(access(stream)))?;
-    if stream.context().is_in_multi_stream_mode() {
+    // With one stream cudarc makes no driver call. If another thread adds one just now, cudarc may bind its
+    // context here, which the scope around this undoes.
+    let context = stream.context();
+    let access = if context.is_in_multi_stream_mode() {
+        bound(slot, || Ok(access(stream)))?
+    } else {
+        access(stream)
+    };
+    if context.is_in_multi_stream_mode() {
         check_cudarc(slot, stream)?;
     }
     Ok(access)

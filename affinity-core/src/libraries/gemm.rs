@@ -292,6 +292,7 @@ impl Product {
     }
 
     /// The part for `n` columns from `first` on, and where that starts in the caller's three buffers. `b` is not transposed.
+    #[cfg(feature = "cublas")]
     pub(super) fn columns(self, first: c_int, n: c_int) -> (Self, [usize; 3]) {
         let (b, c) = (Matrix { lines: n, ..self.b }, Matrix { lines: n, ..self.c });
         let (a_start, b_start) = self.operands(0, b.index(0, 0, count(first)));
