@@ -69,7 +69,8 @@ impl<Parts, Spread, Access: Default> Given<Parts, Spread, Access> {
     message = "`{Self}` cannot be given to every rank",
     label = "this is not a mesh value, nor host data",
     note = "a buffer is on one rank's device only: make it with `mesh.replicate`, `mesh.split_rows` or `each!`",
-    note = "host data can be a number, `&[T]`, `&str`, or `&` a struct with `#[derive(DeviceValue)]` and no device"
+    note = "host data can be a number, `&[T]`, `&str`, or `&` a struct with `#[derive(DeviceValue)]` and no device",
+    note = "if this says `!` or `()`, name the kind of the `each!` that made it: `let y: Partial<_> = ..`"
 )]
 pub trait MeshArgument<Parts, Spread, Access> {
     /// Refuses another mesh's value.
@@ -87,7 +88,8 @@ pub struct WritesCopies;
 #[diagnostic::on_unimplemented(
     message = "a replicated value cannot be written by a call that has a sharded argument",
     label = "each rank could write something else into its copy",
-    note = "return a `Partial` or `Sharded` value, make that whole with `mesh.all_reduce` or `mesh.all_gather`, and write it in another call"
+    note = "return a `Partial` or `Sharded` value, make that whole with `mesh.all_reduce` or `mesh.all_gather`, and write it in another call",
+    note = "a field of a sharded struct counts as sharded, so keep a `Replicated` bias beside that struct"
 )]
 pub trait AllowedWith<Spread>: Sized {
     /// Where the compiler judges an argument among the others.
@@ -206,9 +208,9 @@ pub struct Results<V>(pub(super) Parts<V>);
 #[diagnostic::on_unimplemented(
     message = "this call's result, `{Self}` on each rank, cannot be a `{Whole}`",
     label = "the ranks' results do not make that",
+    note = "name the result's kind, as in `let y: Sharded<_> = ..`; a struct of your own needs `#[derive(DeviceValue)]`",
     note = "with a sharded argument it is `Sharded` or `Partial`: join it with `mesh.all_gather`, or sum it with `mesh.all_reduce`",
-    note = "from replicated arguments alone it is whole already, and is never `Partial`",
-    note = "each rank returns `()`, a buffer, a number, a tuple, or a struct with `#[derive(DeviceValue)]`"
+    note = "from replicated arguments alone it is whole already, and is never `Partial`"
 )]
 pub trait RankResult<Whole, Spread>: Sized {
     /// Refuses a result that is on another rank's device.

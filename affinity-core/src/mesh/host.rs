@@ -30,7 +30,12 @@ impl Mesh {
         columns: usize,
     ) -> Result<Sharded<DeviceVec<EACH, T>>> {
         self.call(|| {
-            let len = self.share("rows", rows(matrix.len(), columns)?)? * columns;
+            let rows = rows(matrix.len(), columns)?;
+            if rows == 1 && self.world_size() > 1 {
+                let message = "one row cannot be split by rows; to split a vector, give it 1 column, or use `split_columns`";
+                return Err(Error::new(ErrorKind::LengthMismatch, message));
+            }
+            let len = self.share("rows", rows)? * columns;
             let start = |index| (self.shared.first_rank + index) * len;
             self.make(|gpu, index| gpu.upload(&matrix[start(index)..][..len])).map(Sharded)
         })

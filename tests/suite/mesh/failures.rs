@@ -59,6 +59,7 @@ fn a_split_that_does_not_fit_is_named() -> Outcome {
         LengthMismatch,
         &["6 columns cannot be split evenly over 4"],
     );
+    refused(mesh.split_rows(&[0; 24], 24), LengthMismatch, &["to split a vector"]);
     refused(mesh.split_rows(&[0; 24], 5), LengthMismatch, &["24 elements", "rows of 5 columns"]);
     refused(mesh.split_columns(&[0; 24], 0), LengthMismatch, &["rows of 0 columns"]);
     refused(
