@@ -15,20 +15,18 @@ static BACKGROUND: RwLock<()> = RwLock::new(());
 /// out, and ours must run before the driver's.
 pub(crate) fn install_handlers() {
     static ONCE: Once = Once::new();
-    ONCE.call_once(handlers::install);
+    ONCE.call_once(install);
 }
 
 /// [`install_handlers`] again, once NCCL has installed those of its own CUDA runtime.
 #[cfg(feature = "nccl")]
 pub(crate) fn install_handlers_after_nccl() {
     static ONCE: Once = Once::new();
-    ONCE.call_once(handlers::install);
+    ONCE.call_once(install);
 }
 
 #[cfg(all(unix, not(miri)))]
-mod handlers {
-    use super::{BACKGROUND, FORKED, Ordering, RUNNING, STATE};
-
+fn install() {
     const EXITING: u8 = 2;
 
     extern "C" fn forked() {
@@ -41,22 +39,18 @@ mod handlers {
         }
     }
 
-    pub(super) fn install() {
-        // SAFETY: both handlers are plain functions, and the one for a fork only stores to an atomic,
-        // which is allowed in the child of a threaded process.
-        unsafe {
-            libc::pthread_atfork(None, None, Some(forked));
-            libc::atexit(exiting);
-        }
+    // SAFETY: both handlers are plain functions, and the one for a fork only stores to an atomic,
+    // which is allowed in the child of a threaded process.
+    unsafe {
+        libc::pthread_atfork(None, None, Some(forked));
+        libc::atexit(exiting);
     }
 }
 
 /// Other systems have no fork, and stop a process's threads before they unload its libraries.
 /// Miri has no `atexit`.
 #[cfg(any(not(unix), miri))]
-mod handlers {
-    pub(super) fn install() {}
-}
+fn install() {}
 
 /// Holds off the process's exit while a thread of ours calls the driver.
 pub(crate) fn delay_exit() -> RwLockReadGuard<'static, ()> {
