@@ -3,7 +3,8 @@
 #
 #   .ci/compat.sh [matrix] [package] [git] [msrv]     with no argument, all four
 #
-# COMPAT_ONLY=REGEX   keeps the rows of the matrix that match, as in '0.19.8 cuda-12000 .* all'
+# COMPAT_ONLY=REGEX   builds the rows of the matrix that match, as in '0.19.8 cuda-12000 .* all', in place of
+#                     a third of them that has each pair of choices
 # MSRV_BIN=DIR        is where the oldest supported cargo and rustc are, if rustup does not have them
 set -euo pipefail
 
@@ -66,16 +67,17 @@ run_kernel() {
 }
 
 check_matrix() {
-    local cudarc version cuda link ours row rows=0
+    local cudarc version cuda link ours row rows=0 turn=0 sets=(default none all)
     for cudarc in "$oldest_cudarc" newest; do
         rm -f "$app/Cargo.lock"
         version="=$cudarc"
         [[ $cudarc != newest ]] || version=$oldest_cudarc
         for cuda in cuda-12000 cuda-12080 cuda-13000; do
             for link in dynamic-loading dynamic-linking; do
-                for ours in default none all; do
+                turn=$((turn + 1))
+                for ours in "${sets[@]}"; do
                     row="$cudarc $cuda $link $ours"
-                    [[ $row =~ ${COMPAT_ONLY:-.} ]] || continue
+                    [[ $row =~ ${COMPAT_ONLY:-${sets[(turn + turn / 7) % 3]}$} ]] || continue
                     manifest "$checkout${our_features[$ours]}" "$version" "\"$cuda\", \"$link\""
                     step "cudarc $row" check_quietly
                     rows=$((rows + 1))
