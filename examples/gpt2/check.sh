@@ -33,4 +33,9 @@ for file in config.json tokenizer.json model.safetensors; do
     refused "$file is cut short" "$folder" "$prompt" 1
     ln -sf "$model/$file" "$folder/$file"
 done
+for file in config.json tokenizer.json; do
+    rm "$folder/$file"
+    { printf '\xef\xbb\xbf' && sed 's/$/\r/' "$model/$file"; } >"$folder/$file"
+done
+[[ $("$gpt2" --model "$folder" --prompt "$prompt" --tokens 1) == " the" ]] || { echo "files saved on Windows fail" >&2 && exit 1; }
 echo "distilgpt2 gives transformers' text on 1, 2 and 4 devices"

@@ -21,6 +21,11 @@ pub fn read<T>(folder: &Path, name: &str, parse: impl FnOnce(Vec<u8>) -> Result<
     })
 }
 
+/// A JSON file's text, without the byte order mark that some editors add.
+pub fn json(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
+}
+
 #[derive(Deserialize)]
 pub struct Config {
     pub vocab_size: usize,

@@ -14,7 +14,7 @@ use anyhow::{Context, Error, Result, ensure};
 use clap::Parser;
 use tokenizers::Tokenizer;
 
-use folder::{Config, Weights};
+use folder::{Config, Weights, json};
 use model::Model;
 
 /// Prints GPT-2's greedy continuation of a prompt
@@ -39,10 +39,10 @@ struct Arguments {
 fn main() -> Result<()> {
     let Arguments { model: folder, prompt, tokens: wanted, logits, ranks } = Arguments::parse();
     let config: Config =
-        folder::read(&folder, "config.json", |bytes| Ok(serde_json::from_slice(&bytes)?))?;
+        folder::read(&folder, "config.json", |bytes| Ok(serde_json::from_slice(json(&bytes))?))?;
     config.check()?;
     let tokenizer = folder::read(&folder, "tokenizer.json", |bytes| {
-        Tokenizer::from_bytes(bytes).map_err(Error::msg)
+        Tokenizer::from_bytes(json(&bytes)).map_err(Error::msg)
     })?;
     let mut tokens = tokenizer.encode(prompt, false).map_err(Error::msg)?.get_ids().to_vec();
     let (given, context) = (tokens.len(), config.n_positions);
