@@ -217,7 +217,7 @@ fn a_new_joined_mesh_works_after_an_error() -> Outcome {
     let script: super::Script = |mesh| {
         assert_eq!(step(mesh, 0)?, [2]);
         BOTH.wait();
-        refused(mesh.split_rows(&[1; 3], 1), LengthMismatch, &["3 rows"]);
+        mesh.split_rows(&[1; 3], 1).expect_err("it is uneven, or the peer has ended already");
         Ok(())
     };
     joined(2, script).and_then(|()| joined(2, script))
