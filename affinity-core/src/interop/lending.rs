@@ -200,12 +200,12 @@ fn tracked(
     mut access: impl FnMut(&CudaStream) -> CudarcPointer,
 ) -> Result<CudarcPointer> {
     // With one stream cudarc makes no driver call. If another thread adds one just now, cudarc may bind its
-    // context here, which the scope around this undoes.
+    // context here, as its own calls do. A scope around this undoes that.
     let context = stream.context();
     let access = if context.is_in_multi_stream_mode() {
         bound(slot, || Ok(access(stream)))?
     } else {
-        access(stream)
+        slot.check().map(|()| access(stream))?
     };
     if context.is_in_multi_stream_mode() {
         check_cudarc(slot, stream)?;

@@ -4,7 +4,7 @@ use bytemuck::Pod;
 
 use super::value::Parts;
 use super::{EACH, Mesh, Partial, Replicated, Sharded};
-use crate::nccl::{Element, Reduction, group};
+use crate::nccl::{Element, Member, Reduction, group};
 use crate::{Device, DeviceVec, Error, ErrorKind, Result};
 
 impl Mesh {
@@ -24,14 +24,8 @@ impl Mesh {
             }
             // In place, a graph that makes the terms would spoil the sum, and one that sums them the terms.
             let mut sums = self.make(|gpu, _| gpu.scratch(len))?;
-            let _turn = self.take_turn();
-            group(|group| {
-                let ranks = self.devices().zip(&self.shared.communicators);
-                ranks.zip(&terms.parts).zip(&mut sums.parts).try_for_each(
-                    |(((gpu, rank), term), sum)| {
-                        group.member_on(gpu, rank)?.all_reduce(term, sum, Reduction::Sum)
-                    },
-                )
+            self.collective(&terms.parts, &mut sums.parts, |rank, term, sum| {
+                rank.all_reduce(term, sum, Reduction::Sum)
             })?;
             Ok(Replicated(sums))
         })
@@ -55,14 +49,8 @@ impl Mesh {
                 return Ok(Sharded(terms));
             }
             let mut pieces = self.make(|gpu, _| gpu.scratch(len))?;
-            let _turn = self.take_turn();
-            group(|group| {
-                let ranks = self.devices().zip(&self.shared.communicators);
-                ranks.zip(&terms.parts).zip(&mut pieces.parts).try_for_each(
-                    |(((gpu, rank), term), piece)| {
-                        group.member_on(gpu, rank)?.reduce_scatter(term, piece, Reduction::Sum)
-                    },
-                )
+            self.collective(&terms.parts, &mut pieces.parts, |rank, term, piece| {
+                rank.reduce_scatter(term, piece, Reduction::Sum)
             })?;
             Ok(Sharded(pieces))
         })
@@ -88,17 +76,29 @@ impl Mesh {
                 .iter_mut()
                 .map(|whole| whole.cast_mut::<u8>())
                 .collect::<Result<Vec<_>>>()?;
-            let _turn = self.take_turn();
-            group(|group| {
-                let ranks = self.devices().zip(&self.shared.communicators);
-                ranks.zip(&sources).zip(&mut targets).try_for_each(
-                    |(((gpu, rank), piece), whole)| {
-                        group.member_on(gpu, rank)?.all_gather(piece, whole)
-                    },
-                )
+            self.collective(&sources, &mut targets, |rank, piece, whole| {
+                rank.all_gather(piece, whole)
             })?;
             drop(targets);
             Ok(Replicated(wholes))
+        })
+    }
+
+    /// Queues one call on each rank of this process, from its source to its target, as one group.
+    fn collective<'a, Source, Target>(
+        &'a self,
+        sources: &'a [Source],
+        targets: &'a mut [Target],
+        call: impl Fn(&mut Member<'_, 'a, EACH>, &'a Source, &'a mut Target) -> Result<()>,
+    ) -> Result<()> {
+        let _turn = self.take_turn();
+        group(|group| {
+            let ranks = self.devices().zip(&self.shared.communicators);
+            ranks.zip(sources.iter().zip(targets)).try_for_each(
+                |((gpu, rank), (source, target))| {
+                    call(&mut group.member_on(gpu, rank)?, source, target)
+                },
+            )
         })
     }
 
