@@ -156,15 +156,14 @@ fn threads_and_devices_use_different_large_shared_sizes() -> Outcome {
             Result::<()>::Ok(())
         })
     };
-    let outcomes = on_each_device(|gpu| {
+    on_each_device(|gpu| {
         let device = gpu.idle();
         std::thread::scope(|scope| {
-            [64, 50, 56]
-                .map(|kib| scope.spawn(move || work(device, kib)))
-                .map(|thread| thread.join().unwrap())
+            let threads = [64, 50, 56].map(|kib| scope.spawn(move || work(device, kib)));
+            threads.into_iter().try_for_each(|thread| thread.join().unwrap())
         })
     })?;
-    Ok(outcomes.into_iter().flat_map(Result::unwrap).collect::<Result<()>>()?)
+    Ok(())
 }
 
 fn a_grid_beyond_the_limits_is_refused() -> Outcome {

@@ -14,6 +14,7 @@ use crate::harness::{Outcome, cases};
 cases![
     every_operation_checks_its_arguments: TWO,
     conversions_check_the_slot: TWO,
+    no_devices_failure_is_lost: TWO,
     each_device_reports_in_slot_order: TWO,
     the_devices_run_in_parallel,
     a_cell_has_one_value_per_device_whatever_the_type: TWO,
@@ -104,22 +105,43 @@ fn conversions_check_the_slot() -> Outcome {
 }
 
 fn each_device_reports_in_slot_order() -> Outcome {
-    let mut outcomes = on_each_device(|gpu| match gpu.slot() {
-        0 => gpu.zeros::<u64>(usize::MAX).map(|_| None),
-        1 => std::panic::resume_unwind(Box::new("device 1 gives up")),
-        _ => Ok(current_device()),
-    })?
-    .into_iter();
-    refused(outcomes.next().unwrap().unwrap(), ErrorKind::InvalidInput, &["overflows"]);
-    assert_eq!(outcomes.next().unwrap().unwrap_err().downcast_ref(), Some(&"device 1 gives up"));
-    assert!(outcomes.map(|outcome| outcome.unwrap().unwrap().unwrap()).eq(2..Device::all()?.len()));
+    let slots = on_each_device(|_| Result::<_>::Ok(current_device().unwrap()))?;
+    assert!(slots.into_iter().eq(0..Device::all()?.len()));
+    Ok(())
+}
+
+fn no_devices_failure_is_lost() -> Outcome {
+    let overflow = |gpu: &Device<ANY, affinity_core::Bound>| gpu.zeros::<u64>(usize::MAX).map(drop);
+    // Device 0 fails only once device 1's thread has ended, as a peer that waits for it would.
+    let (ended, end) = std::sync::mpsc::channel::<()>();
+    let (ended, end) = (Mutex::new(Some(ended)), Mutex::new(end));
+    thread_local!(static UNTIL_END: std::cell::Cell<Option<std::sync::mpsc::Sender<()>>> = const { std::cell::Cell::new(None) });
+    let failed = on_each_device(|gpu| match gpu.slot() {
+        0 => {
+            end.lock().unwrap().recv().map_err(|_| affinity_core::handle::error("its peer is gone"))
+        }
+        1 => {
+            UNTIL_END.set(ended.lock().unwrap().take());
+            overflow(gpu)
+        }
+        _ => Ok(()),
+    });
+    refused(failed, ErrorKind::InvalidInput, &["overflows"]);
+
+    let panicked = std::panic::catch_unwind(|| {
+        on_each_device(|gpu| match gpu.slot() {
+            1 => std::panic::resume_unwind(Box::new("device 1 gives up")),
+            _ => overflow(gpu),
+        })
+    });
+    assert_eq!(panicked.unwrap_err().downcast_ref(), Some(&"device 1 gives up"));
     Ok(())
 }
 
 fn the_devices_run_in_parallel() -> Outcome {
     let everyone = std::sync::Barrier::new(Device::all()?.len());
-    let leaders = on_each_device(|_| everyone.wait().is_leader())?;
-    assert_eq!(leaders.into_iter().flatten().filter(|leader| *leader).count(), 1);
+    let leaders = on_each_device(|_| Result::<_>::Ok(everyone.wait().is_leader()))?;
+    assert_eq!(leaders.into_iter().filter(|leader| *leader).count(), 1);
     Ok(())
 }
 

@@ -1,41 +1,53 @@
 //! Running one function on every device at once.
 
-use std::thread;
+use std::sync::Mutex;
+use std::{panic, thread};
 
-use crate::{ANY, Bound, Device, Result};
+use crate::base::sync::lock;
+use crate::{ANY, Bound, Device, Error, ErrorKind, Result};
 
-/// Runs `work` on every device of the map in parallel, each on a thread of its own.
-///
-/// The outcomes come back in slot order, once all have ended. Each is what `work` returned, its own
-/// errors included, or the panic that ended it. The outer `Err` is for a device that cannot be
-/// opened, and then nothing has run.
+/// Runs `work` on every device of the map in parallel, each on a thread of its own, and gives the
+/// results in slot order.
 ///
 /// ```
 /// # affinity_core::configure("sim:3")?;
-/// let outcomes = affinity_core::on_each_device(|gpu| gpu.zeros::<f32>(gpu.slot()))?;
-/// for (slot, outcome) in outcomes.into_iter().enumerate() {
-///     let shard = outcome.expect("no panic")?;
+/// let shards = affinity_core::on_each_device(|gpu| gpu.zeros::<f32>(gpu.slot()))?;
+/// for (slot, shard) in shards.iter().enumerate() {
 ///     assert_eq!((shard.device().slot(), shard.len()), (slot, slot));
 /// }
 /// # Ok::<(), affinity_core::Error>(())
 /// ```
-pub fn on_each_device<R: Send>(
-    work: impl Fn(&Device<ANY, Bound>) -> R + Sync,
-) -> Result<Vec<thread::Result<R>>> {
+///
+/// # Errors
+/// It returns once every device has ended. If several have failed, it gives the error that came
+/// first, since a later one may only be a timeout in waiting for that device. If a device cannot be
+/// opened, nothing runs.
+///
+/// # Panics
+/// A panic in `work` goes on in the caller, once every device has ended.
+pub fn on_each_device<R: Send, E: From<Error> + Send>(
+    work: impl Fn(&Device<ANY, Bound>) -> Result<R, E> + Sync,
+) -> Result<Vec<R>, E> {
     let devices = Device::all()?;
-    let work = &work;
-    Ok(thread::scope(|scope| {
+    let first_error = Mutex::new(None);
+    let fail = |error: E| _ = lock(&first_error).get_or_insert(error);
+    let run = |device: &Device<ANY>| device.try_run(&work).map_err(fail).ok();
+    let outcomes: Vec<_> = thread::scope(|scope| {
         let spawn = |device: &'static Device<ANY>| {
             let builder = thread::Builder::new().name(format!("device {}", device.slot()));
-            builder.spawn_scoped(scope, move || device.run(work))
+            let thread = builder.spawn_scoped(scope, move || run(device));
+            thread.map_err(|error| fail(no_thread(device.slot(), &error).into())).ok()
         };
-        let threads: Vec<_> = devices.into_iter().map(spawn).collect();
-        let join = |thread: std::io::Result<thread::ScopedJoinHandle<'_, R>>| match thread {
-            Ok(thread) => thread.join(),
-            Err(error) => {
-                Err(Box::new(format!("the device's thread could not be started: {error}")) as _)
-            }
-        };
-        threads.into_iter().map(join).collect()
-    }))
+        let threads: Vec<_> = devices.into_iter().map_while(spawn).collect();
+        threads.into_iter().map(thread::ScopedJoinHandle::join).collect()
+    });
+    let resume = |outcome: thread::Result<_>| outcome.unwrap_or_else(|it| panic::resume_unwind(it));
+    let results = outcomes.into_iter().filter_map(resume).collect();
+    lock(&first_error).take().map_or(Ok(results), Err)
+}
+
+fn no_thread(slot: usize, why: &std::io::Error) -> Error {
+    let message =
+        format!("device {slot}'s thread could not be started: {why}; raise the limit on threads");
+    Error::new(ErrorKind::OutOfMemory, message)
 }

@@ -43,15 +43,13 @@ use crate::{ANY, Buffer, BufferMut, Device, NotCapturing, Result};
 ///
 /// # affinity_core::configure("sim:2")?;
 /// let id = UniqueId::new()?;
-/// let outcomes = affinity_core::on_each_device(|gpu| {
+/// let sums = affinity_core::on_each_device(|gpu| {
 ///     let mut world = Communicator::join(gpu, &id, gpu.slot(), 2, Duration::from_secs(60))?;
 ///     let mut x = gpu.upload(&[1, 10])?;
 ///     world.all_reduce_in_place(gpu, &mut x, Reduction::Sum)?;
 ///     gpu.download(&x)
 /// })?;
-/// for outcome in outcomes {
-///     assert_eq!(outcome.expect("no panic")?, [2, 20]);
-/// }
+/// assert_eq!(sums, [[2, 20]; 2]);
 /// # Ok::<(), affinity_core::Error>(())
 /// ```
 #[repr(transparent)]

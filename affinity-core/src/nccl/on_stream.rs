@@ -23,7 +23,7 @@ use crate::{Active, Bound, Buffer, BufferMut, Device, Error, ErrorKind, Raw, Res
 ///
 /// # affinity_core::configure("sim:2")?;
 /// let id = UniqueId::new()?;
-/// let outcomes = affinity_core::on_each_device(|gpu| {
+/// let sums = affinity_core::on_each_device(|gpu| {
 ///     let world = Communicator::join(gpu, &id, gpu.slot(), 2, Duration::from_secs(60))?;
 ///     let mut x = gpu.upload(&[1, 10])?;
 ///     let mut double = gpu.capture(|gpu| gpu.nccl(&world)?.all_reduce_in_place(&mut x, Reduction::Sum))?;
@@ -31,9 +31,7 @@ use crate::{Active, Bound, Buffer, BufferMut, Device, Error, ErrorKind, Raw, Res
 ///     gpu.replay(&mut double)?;
 ///     gpu.download(&x)
 /// })?;
-/// for outcome in outcomes {
-///     assert_eq!(outcome.expect("no panic")?, [4, 40]);
-/// }
+/// assert_eq!(sums, [[4, 40]; 2]);
 /// # Ok::<(), affinity_core::Error>(())
 /// ```
 pub struct Nccl<'a, const N: usize, S = Bound> {

@@ -25,15 +25,12 @@ type Script = fn(&Device<ANY, Bound>, Communicator<ANY>) -> Result<()>;
 /// Runs a script on the first devices, each on a thread of its own.
 fn on_threads(world_size: usize, script: Script) -> Outcome {
     let id = UniqueId::new()?;
-    let outcomes = affinity_core::on_each_device(|gpu| {
+    affinity_core::on_each_device(|gpu| {
         if gpu.slot() >= world_size {
             return Ok(());
         }
         script(gpu, Communicator::join(gpu, &id, gpu.slot(), world_size, AMPLE)?)
     })?;
-    for outcome in outcomes {
-        outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-    }
     Ok(())
 }
 

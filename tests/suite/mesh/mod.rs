@@ -25,13 +25,10 @@ fn of(ranks: usize) -> Result<Mesh> {
 /// Runs a script as processes would, with a thread for each.
 fn joined(ranks: usize, script: Script) -> Outcome {
     let id = UniqueId::new()?;
-    let outcomes = affinity_core::on_each_device(|gpu| match gpu.slot() {
+    affinity_core::on_each_device(|gpu| match gpu.slot() {
         rank if rank < ranks => script(&Mesh::join(gpu, &id, rank, ranks, TIMEOUT)?),
         _ => Ok(()),
     })?;
-    for outcome in outcomes {
-        outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-    }
     Ok(())
 }
 
