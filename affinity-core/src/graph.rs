@@ -1,25 +1,26 @@
 //! CUDA graphs: capturing a closure's work, and replaying it.
 
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use crate::alloc::arena::Arena;
-use crate::alloc::temporaries::{Saved, Temporaries};
+use crate::alloc::arena::SharedArena;
+use crate::alloc::temporaries::Temporaries;
 use crate::context::slot::Slot;
 use crate::device::scope::Scope;
 use crate::device::tagged::tagged;
-use crate::driver::RawGraph;
+use crate::driver::{DeviceCopy, RawGraph};
 use crate::queue::Queue;
 use crate::track::capture::{self, Participant};
 use crate::track::escape::Watching;
-use crate::track::replay::GraphUses;
+use crate::track::resource::next_epoch;
+use crate::track::stale::Replayable;
 use crate::{ANY, Active, Capturing, Device, NotCapturing, Result};
 
 /// Work of device `N` that was captured once, to be queued again and again with one call.
 ///
 /// It borrows nothing, so inputs can be written and outputs read between replays, and each replay is
-/// ordered with those uses as any operation is. The buffers that it uses are freed no sooner than
-/// the graph, even if their owners are dropped.
+/// ordered with those uses as any operation is. Change its buffers in place: once one of them has been
+/// dropped or replaced, a replay is an error. [`keep`](Self::keep) takes over a buffer that only the graph needs.
 ///
 /// ```
 /// # use affinity_core::Device;
@@ -40,16 +41,38 @@ use crate::{ANY, Active, Capturing, Device, NotCapturing, Result};
 pub struct Graph<const N: usize> {
     slot: &'static Slot,
     raw: RawGraph,
-    uses: GraphUses,
+    uses: Arc<Replayable>,
     participants: Vec<Arc<dyn Participant>>,
-    saved: Vec<Saved>,
-    arena: Arc<Mutex<Arena>>,
+    /// The copies to make before each replay.
+    saved: Vec<DeviceCopy>,
+    kept: Vec<Box<dyn Send + Sync>>,
+    arena: SharedArena,
 }
 
 impl<const N: usize> Graph<N> {
     /// The token of the graph's device.
     pub fn device(&self) -> &'static Device<N> {
         Device::from_queue(Queue::root_of(self.slot))
+    }
+
+    /// Takes over a buffer that only this graph needs, such as a table or a workspace, and drops it
+    /// with the graph. It can be any value that owns buffers: a struct, or an `Arc` that graphs share.
+    ///
+    /// ```
+    /// # use affinity_core::Device;
+    /// # affinity_core::configure("sim:1")?;
+    /// Device::<0>::open()?.run(|gpu| {
+    ///     let (table, mut y) = (gpu.upload(&[1, 2, 3])?, gpu.zeros::<u32>(3)?);
+    ///     let mut reset = gpu.capture(|gpu| gpu.copy(&table, &mut y))?;
+    ///     reset.keep(table);
+    ///     gpu.replay(&mut reset)?;
+    ///     assert_eq!(gpu.download(&y)?, [1, 2, 3]);
+    ///     Ok::<(), affinity_core::Error>(())
+    /// })?;
+    /// # Ok::<(), affinity_core::Error>(())
+    /// ```
+    pub fn keep(&mut self, buffers: impl Send + Sync + 'static) {
+        self.kept.push(Box::new(buffers));
     }
 }
 
@@ -70,15 +93,18 @@ impl<const N: usize> fmt::Debug for Graph<N> {
 }
 
 /// A capture that has begun. Dropping it, after an error or a panic, ends it and keeps nothing.
-struct OpenCapture<'a>(Option<&'a Queue>);
+struct OpenCapture<'a> {
+    queue: Option<&'a Queue>,
+    epoch: u64,
+}
 
 impl OpenCapture<'_> {
     fn end<const N: usize>(
         &mut self,
-        saved: Vec<Saved>,
-        arena: Arc<Mutex<Arena>>,
+        saved: Vec<DeviceCopy>,
+        arena: SharedArena,
     ) -> Option<Result<Graph<N>>> {
-        let queue = self.0.take()?;
+        let queue = self.queue.take()?;
         let (slot, driver) = (queue.slot, queue.slot.driver);
         // SAFETY: the queue keeps its stream alive, and `with` binds its context.
         let ended = slot.with(|| unsafe { driver.end_capture(queue.stream) });
@@ -93,16 +119,24 @@ impl OpenCapture<'_> {
                 }
             });
         }
-        let uses = GraphUses::new(capture::take_uses(queue));
+        let uses = Replayable::new(capture::take_uses(queue), self.epoch);
         let participants = capture::take_participants(queue);
-        Some(ended.map(|raw| Graph { slot, raw, uses, participants, saved, arena }))
+        Some(ended.map(|raw| Graph {
+            slot,
+            raw,
+            uses,
+            participants,
+            saved,
+            kept: Vec::new(),
+            arena,
+        }))
     }
 }
 
 impl Drop for OpenCapture<'_> {
     fn drop(&mut self) {
-        if self.0.is_some() {
-            drop(self.end::<ANY>(Vec::new(), Arc::default()));
+        if self.queue.is_some() {
+            drop(self.end::<ANY>(Vec::new(), SharedArena::default()));
         }
     }
 }
@@ -116,8 +150,8 @@ impl<const N: usize, S> Device<N, S> {
     /// Whatever waits for the device or involves host memory is an error.
     ///
     /// The capture has a stream of its own. Work queued through any other token, on this thread or
-    /// another, runs as usual and is not captured. If such work on this thread has to do with the
-    /// graph's, a replay would miss it, so the result is an error that names it. An error or a panic in
+    /// another, runs as usual and is not captured. If such work on this thread leaves a result or has to do
+    /// with the graph's, a replay would miss it, so the result is an error that names it. An error or a panic in
     /// `body` discards the capture.
     pub fn capture(
         &self,
@@ -174,7 +208,7 @@ impl<const N: usize, S> Device<N, S> {
         let _undisturbed = slot.captures.start();
         // SAFETY: the stream is new and ours alone, and `with` binds its context.
         slot.with(|| unsafe { slot.driver.begin_capture(queue.stream) })?;
-        let mut open = OpenCapture(Some(&queue));
+        let mut open = OpenCapture { queue: Some(&queue), epoch: next_epoch() };
         let watching = Watching::start(self.queue(), &queue);
         body(Device::from_queue(&queue))?;
         watching.check()?;
@@ -184,6 +218,9 @@ impl<const N: usize, S> Device<N, S> {
     }
 
     /// Queues a graph's work on this token's stream.
+    ///
+    /// # Errors
+    /// Of kind [`Capture`](crate::ErrorKind::Capture), if one of the graph's buffers has been dropped or replaced.
     pub fn replay(&self, graph: &mut Graph<N>) -> Result<()>
     where
         S: Active + NotCapturing,
@@ -194,7 +231,7 @@ impl<const N: usize, S> Device<N, S> {
         // SAFETY: the graph keeps alive what it uses, `&mut` keeps other launches of it out, and
         // `submit` binds and orders.
         let mut launch = || unsafe {
-            for &Saved { to, from, bytes } in &graph.saved {
+            for &DeviceCopy { to, from, bytes } in &graph.saved {
                 queue.slot.driver.copy(to, from, bytes, queue.stream)?;
             }
             queue.slot.driver.launch_graph(graph.raw, queue.stream)

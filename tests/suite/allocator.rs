@@ -196,10 +196,10 @@ fn the_figures_add_up() -> Outcome {
         let (x, mut y) = (gpu.zeros::<u8>(1024)?, gpu.zeros::<u8>(1024)?);
         drop(gpu.scratch::<u8>(4096)?);
         assert_eq!(figures(gpu.idle())?, [2048, 4096, 0, 6144]);
-        let graph = gpu.capture(|gpu| gpu.copy(&gpu.duplicate(&x)?, &mut y))?;
-        drop(x);
-        assert_eq!(figures(gpu.idle())?, [1024, 4096, 2048, 6144]);
-        let said = ["1.0 KiB live", "0 bytes cached", "2.0 KiB in graphs"];
+        let mut graph = gpu.capture(|gpu| gpu.copy(&gpu.duplicate(&x)?, &mut y))?;
+        graph.keep(x);
+        assert_eq!(figures(gpu.idle())?, [2048, 4096, 1024, 6144]);
+        let said = ["2.0 KiB live", "0 bytes cached", "1.0 KiB in graphs"];
         refused(gpu.scratch::<u8>(64 * MIB), ErrorKind::OutOfMemory, &said);
         drop((graph, y));
         assert_eq!(figures(gpu.idle())?, [0, 3072, 0, 6144]);

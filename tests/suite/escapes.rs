@@ -8,7 +8,7 @@ use crate::harness::{Outcome, cases};
 cases![
     an_escape_is_named_before_or_after_the_captured_use,
     an_escape_that_reads_what_the_graph_writes_is_refused,
-    a_capture_of_nothing_but_escapes_is_refused,
+    an_escape_that_leaves_a_result_is_refused,
     an_escaped_replay_or_raw_use_is_refused,
     a_fetch_of_what_the_graph_writes_is_refused: TWO,
     a_copy_with_the_host_may_only_come_first,
@@ -70,10 +70,16 @@ fn an_escape_that_reads_what_the_graph_writes_is_refused() -> Outcome {
     Ok(())
 }
 
-fn a_capture_of_nothing_but_escapes_is_refused() -> Outcome {
-    let (layer, [mut x]) = (Layer(first()), buffers());
+fn an_escape_that_leaves_a_result_is_refused() -> Outcome {
+    let (layer, [mut x, mut y, mut z]) = (Layer(first()), buffers());
+    let why = "a buffer that outlives the closure";
     first().run(|gpu| {
-        escaped(gpu.capture(|_| layer.forward(&mut x)), "`forward`", "nothing else was captured");
+        escaped(gpu.capture(|_| layer.forward(&mut x)), "`forward`", why);
+        let sibling =
+            gpu.capture(|gpu| gpu.copy(&x, &mut y).and(first().run(|own| own.copy(&x, &mut z))));
+        escaped(sibling, "`copy`", why);
+        let counter = gpu.capture(|gpu| gpu.copy(&x, &mut y).and(layer.forward(&mut z)));
+        escaped(counter, "`forward`", why);
         Ok(gpu.capture(|_| layer.forward(&mut buffers::<1>()[0])).map(drop)?)
     })
 }
@@ -117,6 +123,8 @@ fn a_copy_with_the_host_may_only_come_first() -> Outcome {
         let overwritten =
             outer.capture(|gpu| mix(gpu, &x, &mut y).and(outer.upload_into(&[0, 0], &mut x)));
         escaped(overwritten, "an upload", "before the capture");
+        let start = outer.capture(|gpu| add(gpu, 1, &mut outer.upload(&[10])?));
+        escaped(start, "an upload", "the next replay would go on from there");
         let stale = outer.capture(|gpu| mix(gpu, &x, &mut y).and(outer.download(&y).map(drop)));
         escaped(stale, "a download", "between replays");
         Ok(())
@@ -144,7 +152,7 @@ fn work_beside_the_graphs_is_no_escape() -> Outcome {
                 add(gpu, 1, &mut gpu.zeros(2)?)?;
             }
             add(gpu, 10, &mut x.slice_mut(..1))?;
-            layer.forward(&mut x.slice_mut(1..))?;
+            outer.upload_into(&[3], &mut x.slice_mut(1..))?;
             on_new_thread(|| layer.forward(&mut y))?;
             add(gpu, 10, &mut y)?;
             first().run(|other| other.capture(|gpu| add(gpu, 100, &mut y)).map(drop))
@@ -158,11 +166,14 @@ fn work_beside_the_graphs_is_no_escape() -> Outcome {
 fn a_library_call_and_a_collective_are_named() -> Outcome {
     use affinity_core::nccl::{Communicator, Reduction, UniqueId};
     first().run(|outer| {
-        let (mut x, mut y) = (outer.zeros::<f32>(2)?, outer.zeros::<f32>(2)?);
+        let mut x = outer.zeros::<f32>(2)?;
         let scaled = outer.capture(|gpu| gpu.zero(&mut x).and(outer.blas()?.scal(2.0, &mut x)));
         refused(scaled, ErrorKind::Capture, &["`cublasSscal", "escaped the capture"]);
         // The two calls may use one handle.
-        outer.capture(|gpu| outer.blas()?.scal(2.0, &mut y).and(gpu.blas()?.scal(2.0, &mut x)))?;
+        outer.capture(|gpu| {
+            outer.blas()?.scal(2.0, &mut outer.zeros::<f32>(2)?)?;
+            gpu.blas()?.scal(2.0, &mut x)
+        })?;
 
         let mut rank =
             Communicator::join(outer, &UniqueId::new()?, 0, 1, std::time::Duration::from_secs(20))?;

@@ -74,7 +74,7 @@ fn a_graph_keeps_its_buffers_alive() -> Outcome {
     first().new_stream()?.run(|gpu| {
         let (x, mut y) = (gpu.upload(&[5; 999])?, gpu.zeros(999)?);
         let mut graph = gpu.capture(|gpu| stall(gpu, 2000).and_then(|()| mix(gpu, &x, &mut y)))?;
-        drop(x);
+        graph.keep(x);
         let _reused = gpu.zeros::<u32>(999)?;
         first().run(|gpu| gpu.replay(&mut graph))?;
         drop(graph);

@@ -43,6 +43,7 @@ mod pitched;
 mod reliability;
 mod run_time;
 mod staging;
+mod stale_graphs;
 mod stalls;
 mod streams;
 mod systems;
@@ -74,6 +75,7 @@ topics!(
     reliability,
     run_time,
     staging,
+    stale_graphs,
     stalls,
     streams,
     systems,

@@ -212,8 +212,9 @@ fn a_replay_leaves_untouched_buffers_alone() -> Outcome {
     for _ in 0..2 {
         let stream = first().new_stream()?;
         let mut y = stream.run(|gpu| gpu.zeros(1))?;
-        let graph = stream
+        let mut graph = stream
             .run(|gpu| gpu.capture(|gpu| weights.iter().try_for_each(|w| mix(gpu, w, &mut y))))?;
+        graph.keep(y);
         lanes.push((stream, graph));
     }
     let mut round =

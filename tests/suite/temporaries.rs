@@ -14,7 +14,9 @@ cases![
     a_kept_buffer_can_be_fetched: TWO,
     graphs_that_share_temporaries_take_turns: ALONE,
     a_shared_temporary_stays_in_its_closure,
-    a_late_use_from_outside_is_refused,
+    a_kept_buffer_keeps_the_part_that_the_graph_does_not_write,
+    a_failed_or_dropped_sharer_gives_its_memory_back: GREEDY,
+    many_graphs_leave_addresses_for_others: GPU | GREEDY,
     a_dropped_graphs_memory_serves_the_next_capture: GREEDY,
     a_small_kept_buffer_holds_little_after_its_graph: ALONE,
     a_capture_that_runs_out_of_memory_keeps_nothing: SIM,
@@ -113,11 +115,11 @@ fn a_kept_buffer_keeps_what_was_put_in_it() -> Outcome {
             litter(gpu, 3 * 64)?;
             let [input, mut counter, unused] =
                 [gpu.scratch(64)?, gpu.scratch(64)?, gpu.scratch(64)?];
-            outer.upload_into(&[100; 64], &mut counter)?;
             gpu.copy(&input, &mut y).and(add(gpu, 1, &mut counter))?;
             kept.extend([input, counter, unused]);
             Ok(())
         })?;
+        outer.upload_into(&[100; 64], &mut kept[1])?;
         outer.fill(&mut kept[0], 5).and(outer.fill(&mut kept[2], 6))?;
         (0..3).try_for_each(|_| outer.replay(&mut graph))?;
         let firsts =
@@ -213,16 +215,60 @@ fn a_capture_that_runs_out_of_memory_keeps_nothing() -> Outcome {
     })
 }
 
-fn a_late_use_from_outside_is_refused() -> Outcome {
-    first().run(|outer| {
-        let captured = outer.capture(|gpu| {
-            litter(gpu, 64)?;
-            let mut x = gpu.scratch::<u32>(2)?;
-            gpu.fill(&mut x.slice_mut(..1), 1).and(outer.upload_into(&[2], &mut x.slice_mut(1..)))
-        });
-        refused(captured, ErrorKind::Capture, &["after its first captured use"]);
-        Ok(())
+fn a_kept_buffer_keeps_the_part_that_the_graph_does_not_write() -> Outcome {
+    // In the pool's memory and in a mapped range, with and without work after its last use.
+    for (len, has_tail) in [(64, false), (64, true), (4 * LARGE, true)] {
+        first().run(|outer| {
+            let (mut y, mut caches) = (outer.zeros(1)?, Vec::<DeviceVec<0, u32>>::new());
+            let mut graph = outer.capture(|gpu| {
+                litter(gpu, 2 * len)?;
+                caches.extend([gpu.scratch(len)?, gpu.scratch(len)?]);
+                for cache in caches.iter_mut().rev() {
+                    add(gpu, 1, &mut cache.slice_mut(..1))?;
+                }
+                if has_tail { mix(gpu, &caches[0].slice(..1), &mut y) } else { Ok(()) }
+            })?;
+            caches.iter_mut().try_for_each(|cache| outer.fill(cache, 5))?;
+            (0..3).try_for_each(|_| outer.replay(&mut graph))?;
+            for cache in &caches {
+                assert_eq!(outer.download(&cache.slice(..3))?, [8, 5, 5]);
+            }
+            assert_eq!(outer.download(&y)?, [if has_tail { (6 * 3 + 7) * 3 + 8 } else { 0 }]);
+            Result::<()>::Ok(())
+        })?;
+    }
+    Ok(())
+}
+
+fn a_failed_or_dropped_sharer_gives_its_memory_back() -> Outcome {
+    sim::set_memory_limit(0, 256 << 20);
+    first().run(|gpu| {
+        let quarter = gpu.free_memory()? / 4;
+        let step = |gpu: &Device<0, Capturing>, bytes| {
+            gpu.zero(&mut gpu.scratch::<u8>(bytes)?.slice_mut(..16))
+        };
+        let _weights = gpu.scratch::<u8>(quarter)?;
+        let mut small = gpu.capture(|gpu| step(gpu, 8 << 20))?;
+        for _ in 0..3 {
+            let too_large = gpu.capture_sharing(&small, |gpu| step(gpu, quarter / 2 * 7));
+            refused(too_large, ErrorKind::OutOfMemory, &[]);
+            assert_eq!(gpu.memory_use()?.in_graphs, 8 << 20);
+            let mut large = gpu.capture_sharing(&small, |gpu| step(gpu, 2 * quarter))?;
+            gpu.replay(&mut large).and(gpu.replay(&mut small))?;
+            drop(large);
+            // It may have shared the small graph's pieces.
+            assert_eq!(gpu.memory_use()?.in_graphs, 8 << 20);
+            gpu.scratch::<u8>(2 * quarter)?;
+        }
+        Ok(gpu.replay(&mut small).and(gpu.synchronize())?)
     })
+}
+
+fn many_graphs_leave_addresses_for_others() -> Outcome {
+    let context = affinity_core::cudarc::driver::CudaContext::new(0)?;
+    let capture = |_| first().run(|gpu| gpu.capture(|gpu| litter(gpu, 4 * LARGE)));
+    let _graphs = (0..2000).map(capture).collect::<Result<Vec<_>>>()?;
+    Ok(context.default_stream().alloc_zeros::<u8>(1 << 20).map(drop)?)
 }
 
 fn a_dropped_graphs_memory_serves_the_next_capture() -> Outcome {

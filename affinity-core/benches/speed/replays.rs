@@ -1,18 +1,21 @@
 //! What a graph's buffers cost: in the time to queue a replay, and in memory.
 
+use std::sync::Arc;
+
 use affinity_core::{Device, DeviceSlice, DeviceVec, Graph, Result, Stream, on_device};
 
 use crate::rig::{Rig, SMALL, add};
 use crate::table::{Table, Target, per_call};
 
 /// One launch, which claims all the weights. So the driver's part of a replay is the same for any number.
-fn graph(stream: &Stream<0>, weights: &[DeviceVec<0>]) -> Result<Graph<0>> {
+fn graph(stream: &Stream<0>, weights: &Arc<[DeviceVec<0>]>) -> Result<Graph<0>> {
     stream.run(|gpu| {
         let mut output = gpu.zeros(SMALL)?;
         let mut graph = gpu.capture(|gpu| {
             gpu.with_raw(|raw| weights.iter().try_for_each(|one| raw.read(one).map(drop)))?;
             add(gpu, &weights[0], &weights[1], &mut output)
         })?;
+        graph.keep((output, weights.clone()));
         (0..2).try_for_each(|_| gpu.replay(&mut graph)).map(|()| graph)
     })
 }
@@ -23,7 +26,7 @@ fn queueing(table: &mut Table, rig: &Rig) {
         let [mut few, mut many] = [3, count].map(|count| {
             let weights = rig
                 .ours
-                .run(|gpu| (1..count).map(|_| gpu.zeros(SMALL)).collect::<Result<Vec<_>>>())
+                .run(|gpu| (1..count).map(|_| gpu.zeros(SMALL)).collect::<Result<Arc<[_]>>>())
                 .unwrap();
             streams[..lanes]
                 .iter()

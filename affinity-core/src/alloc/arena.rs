@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard};
 
-use super::mapped::MappedRange;
-use super::{buffers, usage};
+use super::mapped::{self, MappedRange};
+use super::{buffers, pending, usage};
 use crate::Result;
+use crate::base::sync::lock;
+use crate::base::{process, sanitizer};
 use crate::queue::Queue;
 use crate::track::resource::Resource;
 
@@ -15,14 +17,36 @@ pub(crate) const ALIGNMENT: usize = 256;
 /// Up to this much comes from the pool, as a mapped piece is at least as large.
 const POOLED: usize = 2 << 20;
 
+/// A graph's or a capture's share in an arena. Drop it after what holds pieces: the arena then gives
+/// back those that no other graph uses.
+#[derive(Clone, Default)]
+pub(crate) struct SharedArena(Arc<Mutex<Arena>>);
+
+impl SharedArena {
+    pub(super) fn lock(&self) -> MutexGuard<'_, Arena> {
+        lock(&self.0)
+    }
+}
+
+impl Drop for SharedArena {
+    fn drop(&mut self) {
+        // In a forked child, a thread that is gone may have held the lock.
+        if process::is_running() {
+            let unused = self.lock().take_unused();
+            drop(unused);
+        }
+    }
+}
+
 #[derive(Default)]
-pub(crate) struct Arena {
-    /// By address. Each is an allocation, or a piece of `range`.
+pub(super) struct Arena {
+    /// By address. Each is an allocation, or a piece of a mapped range.
     pieces: BTreeMap<u64, Arc<Resource>>,
     bytes: usize,
+    /// The range that grows.
     range: Option<MappedRange>,
-    /// Where the part of `range` starts that has never been handed out.
-    untouched: u64,
+    /// The addresses of `range` that have never been handed out.
+    untouched: Range<u64>,
     /// The start and the end of each free part, and then its size and its start.
     holes: BTreeMap<u64, u64>,
     by_size: BTreeSet<(u64, u64)>,
@@ -39,43 +63,76 @@ impl Arena {
     /// The best fit, or else new memory on `queue`, an internal stream. `bytes` is not zero.
     pub(super) fn allocate(&mut self, queue: &Queue, bytes: usize) -> Result<Block> {
         let size = bytes.next_multiple_of(ALIGNMENT) as u64;
-        let fit = self.by_size.range((size, 0)..).next().map(|hole| hole.1);
+        let may_map = mapped::is_allowed(queue.slot);
+        let holes = self.by_size.range((size, 0)..).take_while(|_| !sanitizer::is_attached());
+        let fit = holes.map(|hole| hole.1).find(|&start| may_map || self.range_at(start).is_none());
         let start = fit.map_or_else(|| self.grow(queue, bytes), Ok)?;
         let end = self.remove_hole(start);
         self.add_hole(start + size..end);
 
-        let is_reused = if self.is_mapped(start) { start < self.untouched } else { fit.is_some() };
-        if self.is_mapped(start) {
-            self.untouched = self.untouched.max(start + size);
+        let is_new =
+            self.untouched.contains(&start) || fit.is_none() && self.range_at(start).is_none();
+        if self.range.as_ref().is_some_and(|range| self.range_at(start) == Some(range.start())) {
+            self.untouched.start = self.untouched.start.max(start + size);
         }
         let pieces = self.pieces.range(..start + size).rev().map(|(_, piece)| piece);
         let pieces = pieces.take_while(|piece| piece.extent.end > start).cloned().collect();
-        Ok(Block { extent: start..start + bytes as u64, pieces, is_reused })
+        Ok(Block { extent: start..start + bytes as u64, pieces, is_reused: !is_new })
     }
 
     /// Makes a hole of at least `bytes`, and gives its start.
     fn grow(&mut self, queue: &Queue, bytes: usize) -> Result<u64> {
-        let (slot, bytes) = (queue.slot, bytes.next_multiple_of(ALIGNMENT));
-        if self.range.is_none() && slot.pools.is_some() && self.bytes + bytes > POOLED {
-            self.range = MappedRange::reserve(slot)?;
+        let size = if sanitizer::is_attached() { bytes } else { bytes.next_multiple_of(ALIGNMENT) };
+        if self.bytes + size > POOLED
+            && mapped::is_allowed(queue.slot)
+            && let Some(start) = self.grow_mapped(queue, size)?
+        {
+            return Ok(start);
+        }
+        buffers::allocate(queue, size).map(|piece| self.add_piece(piece))
+    }
+
+    /// [`Arena::grow`] at the end of a mapped range, if the driver has one to give.
+    fn grow_mapped(&mut self, queue: &Queue, bytes: usize) -> Result<Option<u64>> {
+        pending::poll(queue);
+        let mut start = self.range.as_ref().map_or(0, |range| {
+            let last = self.holes.range(range.start()..range.end()).next_back();
+            last.filter(|hole| *hole.1 == range.end()).map_or(range.end(), |hole| *hole.0)
+        });
+        if self.range.as_ref().is_none_or(|range| range.limit() - start < bytes as u64) {
+            let Some(range) = MappedRange::reserve(queue.slot, self.bytes, bytes)? else {
+                return Ok(None);
+            };
+            (start, self.untouched) = (range.start(), range.start()..range.limit());
+            self.range = Some(range);
         }
         // A buffer that outlives its graph keeps the pieces that it lies in, so none is large.
-        let most = (bytes / 8).max(2 * POOLED);
-        while let Some(range) = &mut self.range {
-            let last = self.holes.range(range.start()..range.end()).next_back();
-            let start =
-                last.filter(|hole| *hole.1 == range.end()).map_or(range.end(), |hole| *hole.0);
-            let missing =
-                bytes.saturating_sub(usize::try_from(range.end() - start).unwrap_or(usize::MAX));
-            if missing == 0 {
-                return Ok(start);
-            }
-            match buffers::with_room(slot, bytes, || range.grow(queue, missing.min(most)))? {
-                Some(piece) => self.add_piece(piece),
-                None => break,
-            };
+        let (most, end) = ((bytes / 8).max(2 * POOLED), start + bytes as u64);
+        while let Some(range) = self.range.as_mut().filter(|range| range.end() < end) {
+            let size = usize::try_from(end - range.end()).map_or(most, |missing| missing.min(most));
+            let piece = buffers::with_room(queue.slot, bytes, || range.grow(queue, size))?;
+            self.add_piece(piece);
         }
-        buffers::allocate(queue, bytes).map(|piece| self.add_piece(piece))
+        Ok(Some(start))
+    }
+
+    /// Takes out the pieces that no graph, capture or buffer holds.
+    fn take_unused(&mut self) -> Vec<Arc<Resource>> {
+        let unused = self.pieces.values().filter(|piece| Arc::strong_count(piece) == 1);
+        let unused: Vec<_> = unused.cloned().collect();
+        for piece in &unused {
+            let Range { start, end } = piece.extent;
+            self.pieces.remove(&start);
+            self.bytes -= piece.bytes();
+            while let Some((&first, &last)) =
+                self.holes.range(..end).next_back().filter(|hole| *hole.1 > start)
+            {
+                self.remove_hole(first);
+                self.add_hole(first..start);
+                self.add_hole(end.next_multiple_of(ALIGNMENT as u64)..last);
+            }
+        }
+        unused
     }
 
     /// Gives the start of the hole that it is in.
@@ -104,14 +161,16 @@ impl Arena {
         start
     }
 
-    fn is_mapped(&self, address: u64) -> bool {
-        self.range.as_ref().is_some_and(|range| (range.start()..range.end()).contains(&address))
+    /// The start of the mapped range that has memory at this address, if any.
+    fn range_at(&self, address: u64) -> Option<u64> {
+        let (_, piece) = self.pieces.range(..=address).next_back()?;
+        mapped::range_of(piece).filter(|_| address < piece.extent.end)
     }
 
     /// Whether a block may reach across this address. Two allocations may be neighbours by chance.
     fn can_span(&self, address: u64) -> bool {
         !self.pieces.contains_key(&address)
-            || self.is_mapped(address) && self.is_mapped(address - 1)
+            || self.range_at(address).is_some_and(|range| Some(range) == self.range_at(address - 1))
     }
 
     fn add_hole(&mut self, hole: Range<u64>) {

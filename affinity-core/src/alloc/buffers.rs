@@ -7,6 +7,7 @@ use super::allocator::Allocator;
 use super::cache::{self, Cached, Uncached};
 use super::plain::Plain;
 use super::{bins, pending, pool, threshold, usage};
+use crate::base::sanitizer;
 use crate::base::size::amount;
 use crate::context::bind::must_relax;
 use crate::context::slot::Slot;
@@ -19,7 +20,7 @@ use crate::{Error, ErrorKind, Result};
 #[inline]
 pub(super) fn allocate(queue: &Queue, bytes: usize) -> Result<Arc<Resource>> {
     let slot = queue.slot;
-    let (address, release) = match attempt(queue, bytes, true) {
+    let (address, release) = match attempt(queue, bytes, !sanitizer::is_attached()) {
         Err(error) if is_out_of_memory(&error) => {
             retry(slot, bytes, || attempt(queue, bytes, false))?
         }

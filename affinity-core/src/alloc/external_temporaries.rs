@@ -4,6 +4,7 @@
 //! The driver's allocation nodes would not do: their memory does not exist before the first launch, and
 //! safe code could use it then.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use super::arena::{Arena, Block};
@@ -23,6 +24,7 @@ struct Place {
     /// Whether each replay writes a dropped buffer's data there first.
     is_reused: bool,
     is_first_use_a_write: OnceLock<bool>,
+    may_hold_state: AtomicBool,
 }
 
 pub(super) fn allocate(graph: &ExternalGraph, bytes: usize) -> Result<Arc<Resource>> {
@@ -35,6 +37,7 @@ pub(super) fn allocate(graph: &ExternalGraph, bytes: usize) -> Result<Arc<Resour
         pieces: Pieces::new(pieces),
         is_reused,
         is_first_use_a_write: OnceLock::new(),
+        may_hold_state: AtomicBool::new(false),
     };
     Ok(Resource::temporary(graph.outside.clone(), extent, Box::new(place)))
 }
@@ -42,14 +45,19 @@ pub(super) fn allocate(graph: &ExternalGraph, bytes: usize) -> Result<Arc<Resour
 impl Temporary for Place {
     fn capture(&self, queue: &Queue, _: &Resource, write: bool) -> Result<bool> {
         if queue.id != self.graph_id {
-            return self.check_other_use().map(|()| false);
+            return self.check_other_use(write).map(|()| false);
         }
         self.is_first_use_a_write.get_or_init(|| write);
         Ok(true)
     }
 
-    fn check_other_use(&self) -> Result<()> {
-        if !self.is_reused || self.is_first_use_a_write.get() == Some(&true) {
+    fn may_hold_state(&self, _: &Resource) {
+        self.may_hold_state.store(true, Ordering::Relaxed);
+    }
+
+    fn check_other_use(&self, write: bool) -> Result<()> {
+        let sets_state = write && self.may_hold_state.load(Ordering::Relaxed);
+        if !self.is_reused || self.is_first_use_a_write.get() == Some(&true) && !sets_state {
             return Ok(());
         }
         let message = "this buffer was allocated in another library's capture, in a dropped one's memory, so \
@@ -58,6 +66,11 @@ impl Temporary for Place {
     }
 
     fn owner_dropped(&self, _: &Arc<Resource>) {}
+
+    #[cfg(feature = "nccl")]
+    fn is_mapped(&self) -> bool {
+        self.pieces.are_mapped()
+    }
 
     fn open_to(&self, peer: &Slot) -> Result<()> {
         self.pieces.open_to(peer)

@@ -28,6 +28,9 @@ use crate::track::capture;
 use crate::track::resource::{Release, Resource};
 pub(crate) use arena::ALIGNMENT;
 pub(crate) use buffers::release_of_foreign;
+#[cfg(feature = "nccl")]
+#[allow(unused_imports)]
+pub(crate) use mapped::{is_mapped, stop_mapping};
 use temporaries::Temporaries;
 
 /// Allocates `bytes` for use on `queue` and after it.

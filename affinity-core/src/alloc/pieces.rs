@@ -20,6 +20,11 @@ impl Pieces {
         Self { all, peers: Mutex::default() }
     }
 
+    #[cfg(feature = "nccl")]
+    pub(super) fn are_mapped(&self) -> bool {
+        self.all.iter().any(|piece| mapped::range_of(piece).is_some())
+    }
+
     pub(super) fn open_to(&self, peer: &Slot) -> Result<()> {
         let mut peers = lock(&self.peers);
         if !peers.contains(&peer.index) {

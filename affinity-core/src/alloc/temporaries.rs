@@ -2,17 +2,19 @@
 //! next, which is sound as a capture is one stream.
 //!
 //! A replay writes the memory of a buffer that follows another before it gets to that buffer's uses.
-//! So if the graph is seen to need what such a buffer held before, the replay saves that first, and
-//! the graph puts it back.
+//! That harms only a `scratch` buffer that outlives the closure, as every other is written whole when
+//! it is made. So the replay saves such a buffer first, and the graph puts it back before its first use.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, Weak};
 
-use super::arena::{Arena, Block};
+use super::arena::{Block, SharedArena};
 use super::pieces::Pieces;
 use super::{buffers, usage};
 use crate::base::sync::lock;
 use crate::context::slot::Slot;
+use crate::driver::{CapturePosition, DeviceCopy};
 use crate::queue::Queue;
 use crate::track::capture;
 use crate::track::escape::Call;
@@ -22,35 +24,36 @@ use crate::{Error, ErrorKind, Result};
 
 /// Those of one capture.
 pub(crate) struct Temporaries {
-    pub(crate) arena: Arc<Mutex<Arena>>,
+    state: Mutex<State>,
+    pub(crate) arena: SharedArena,
     /// Whether earlier graphs use the arena too. They may overwrite any of these buffers at any time.
     is_shared: bool,
     /// The internal stream that new memory is allocated on.
     owner: Arc<Queue>,
-    state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
     /// By address.
     live: BTreeMap<u64, Buffer>,
-    saved: Vec<Saved>,
+    first_uses: usize,
 }
 
-#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 struct Buffer {
     resource: Arc<Resource>,
+    /// Whether a dropped buffer had some of its memory.
     is_reused: bool,
-    is_used: bool,
-    is_written: bool,
-    is_saved: bool,
+    may_hold_state: bool,
+    /// If the graph uses it, whether it writes it.
+    is_written: Option<bool>,
+    /// If it may have to be restored: how many such first uses came before its own, and where that is.
+    first_use: Option<(usize, CapturePosition)>,
 }
 
-/// A copy to make before each replay.
-pub(crate) struct Saved {
-    pub(crate) to: u64,
-    pub(crate) from: u64,
-    pub(crate) bytes: usize,
+impl Buffer {
+    fn needs_restoring(&self) -> bool {
+        self.is_reused && self.may_hold_state
+    }
 }
 
 /// A temporary's part of an arena.
@@ -62,7 +65,7 @@ struct Place {
 }
 
 impl Temporaries {
-    pub(crate) fn new(origin: &Queue, shared: Option<&Arc<Mutex<Arena>>>) -> Arc<Self> {
+    pub(crate) fn new(origin: &Queue, shared: Option<&SharedArena>) -> Arc<Self> {
         let owner = if origin.is_internal() { origin } else { Queue::root_of(origin.slot) }.share();
         let arena = shared.cloned().unwrap_or_default();
         Arc::new(Self { arena, is_shared: shared.is_some(), owner, state: Mutex::default() })
@@ -71,7 +74,7 @@ impl Temporaries {
     /// `queue` is the capture's stream.
     pub(super) fn allocate(self: Arc<Self>, queue: &Queue, bytes: usize) -> Result<Arc<Resource>> {
         queue.slot.check()?;
-        let Block { extent, pieces, is_reused } = lock(&self.arena).allocate(&self.owner, bytes)?;
+        let Block { extent, pieces, is_reused } = self.arena.lock().allocate(&self.owner, bytes)?;
         for piece in &pieces {
             capture::hold(queue, piece, true);
         }
@@ -81,53 +84,63 @@ impl Temporaries {
         let buffer = Buffer {
             resource: resource.clone(),
             is_reused,
-            is_used: false,
-            is_written: false,
-            is_saved: false,
+            may_hold_state: false,
+            is_written: None,
+            first_use: None,
         };
         lock(&self.state).live.insert(resource.extent.start, buffer);
         Ok(resource)
     }
 
-    /// Captures a copy that gives a buffer back what it held before the replay.
-    fn restore(&self, queue: &Queue, buffer: &Resource) -> Result<()> {
-        let (slot, from, bytes) = (queue.slot, buffer.extent.start, buffer.bytes());
-        let copy = buffers::allocate(&self.owner, bytes)?;
-        usage::leave_to_graphs(&copy);
-        let to = copy.extent.start;
+    /// Captures a copy that gives a buffer back what it held before the replay, and returns the copy
+    /// that saves that.
+    fn restore(&self, queue: &Queue, buffer: &Buffer) -> Result<Option<DeviceCopy>> {
+        let position = match &buffer.first_use {
+            Some((_, position)) => position,
+            None => &position(queue)?,
+        };
+        if position.is_start() {
+            return Ok(None);
+        }
+        let (address, bytes) = (buffer.resource.extent.start, buffer.resource.bytes());
+        let saved = buffers::allocate(&self.owner, bytes)?;
+        usage::leave_to_graphs(&saved);
+        let back = DeviceCopy { to: address, from: saved.extent.start, bytes };
         // SAFETY: both are `bytes` long, the graph holds both for writing, and `submit` binds.
-        queue.submit(Call::Unwatched, &[Use::all_of(&copy)], || unsafe {
-            slot.driver.copy(from, to, bytes, queue.stream)
+        queue.submit(Call::Unwatched, &[Use::all_of(&saved)], || unsafe {
+            queue.slot.driver.insert_copy(position, back, queue.stream)
         })?;
-        lock(&self.state).saved.push(Saved { to, from, bytes });
-        Ok(())
+        Ok(Some(DeviceCopy { to: back.from, from: address, bytes }))
     }
 
-    /// Hands the buffers that outlive the closure to the capture, which is still open.
-    pub(crate) fn finish(&self, queue: &Queue) -> Result<Vec<Saved>> {
-        let live = std::mem::take(&mut lock(&self.state).live);
+    /// Hands the buffers that outlive the closure to the capture, which is still open. Gives the copies
+    /// to make before each replay.
+    pub(crate) fn finish(&self, queue: &Queue) -> Result<Vec<DeviceCopy>> {
+        let mut live: Vec<_> = std::mem::take(&mut lock(&self.state).live).into_values().collect();
         if self.is_shared && !live.is_empty() {
             // Nothing can use them any more.
-            for buffer in live.values() {
-                lock(&self.arena).free(buffer.resource.extent.clone());
+            for buffer in live {
+                self.arena.lock().free(buffer.resource.extent.clone());
             }
             return Err(outlives_its_graph());
         }
-        for Buffer { resource, is_reused, is_used, is_written, is_saved } in live.values() {
-            if *is_reused && *is_used && !is_saved && resource.was_locked() {
-                let message = "a buffer that was allocated in the capture, in a dropped one's memory, was used through \
-                               another token after its first captured use; allocate it before the capture";
-                return Err(Error::new(ErrorKind::Capture, message));
+        live.sort_by_key(|one| Reverse(one.first_use.as_ref().map_or(usize::MAX, |first| first.0)));
+        let mut saved = Vec::new();
+        for buffer in &live {
+            if buffer.needs_restoring() {
+                saved.extend(self.restore(queue, buffer)?);
             }
-            if *is_reused && !is_used {
-                self.restore(queue, resource)?;
-            }
-            if *is_reused || *is_used {
-                capture::hold(queue, resource, *is_reused || *is_written);
+            if let Some(is_written) = buffer.is_reused.then_some(true).or(buffer.is_written) {
+                capture::hold(queue, &buffer.resource, is_written);
             }
         }
-        Ok(std::mem::take(&mut lock(&self.state).saved))
+        Ok(saved)
     }
+}
+
+fn position(queue: &Queue) -> Result<CapturePosition> {
+    // SAFETY: the queue keeps its stream alive, and `with` binds its context.
+    queue.slot.with(|| unsafe { queue.slot.driver.capture_position(queue.stream) })
 }
 
 fn outlives_its_graph() -> Error {
@@ -139,31 +152,29 @@ fn outlives_its_graph() -> Error {
 impl Temporary for Place {
     fn capture(&self, queue: &Queue, resource: &Resource, write: bool) -> Result<bool> {
         let Some(own) = self.capture.upgrade().filter(|_| queue.id == self.capture_id) else {
-            return self.check_other_use().map(|()| false);
+            return self.check_other_use(write).map(|()| false);
         };
-        let update = |change: &dyn Fn(&mut Buffer) -> bool| {
-            change(
-                lock(&own.state)
-                    .live
-                    .get_mut(&resource.extent.start)
-                    .expect("it is listed until it is dropped"),
-            )
-        };
-        let is_exposed = update(&|buffer| buffer.is_reused && !buffer.is_used);
-        let needs_old = is_exposed && !self.is_shared && (!write || resource.was_locked());
-        if needs_old {
-            own.restore(queue, resource)?;
+        let State { live, first_uses } = &mut *lock(&own.state);
+        let buffer =
+            live.get_mut(&resource.extent.start).expect("it is listed until it is dropped");
+        if buffer.is_written.is_none() && buffer.needs_restoring() && !self.is_shared {
+            buffer.first_use = Some((*first_uses, position(queue)?));
+            *first_uses += 1;
         }
-        Ok(update(&|buffer| {
-            buffer.is_written |= write;
-            buffer.is_saved |= needs_old;
-            buffer.is_used = true;
-            true
-        }))
+        *buffer.is_written.get_or_insert(false) |= write;
+        Ok(true)
     }
 
-    fn check_other_use(&self) -> Result<()> {
+    fn check_other_use(&self, _: bool) -> Result<()> {
         if self.is_shared { Err(outlives_its_graph()) } else { Ok(()) }
+    }
+
+    fn may_hold_state(&self, resource: &Resource) {
+        if let Some(own) = self.capture.upgrade()
+            && let Some(buffer) = lock(&own.state).live.get_mut(&resource.extent.start)
+        {
+            buffer.may_hold_state = true;
+        }
     }
 
     fn owner_dropped(&self, resource: &Arc<Resource>) {
@@ -173,11 +184,15 @@ impl Temporary for Place {
         let (mut state, start) = (lock(&own.state), resource.extent.start);
         // What was put in it from outside, and what another graph holds, must stay.
         let is_free = Arc::strong_count(resource) == 2 && !resource.was_locked();
-        if is_free && state.live.get(&start).is_some_and(|buffer| !buffer.is_saved) {
-            state.live.remove(&start);
+        if is_free && state.live.remove(&start).is_some() {
             drop(state);
-            lock(&own.arena).free(resource.extent.clone());
+            own.arena.lock().free(resource.extent.clone());
         }
+    }
+
+    #[cfg(feature = "nccl")]
+    fn is_mapped(&self) -> bool {
+        self.pieces.are_mapped()
     }
 
     fn open_to(&self, peer: &Slot) -> Result<()> {

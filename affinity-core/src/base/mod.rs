@@ -8,6 +8,7 @@ pub(crate) mod linked;
 pub(crate) mod modelled;
 pub(crate) mod patient_once;
 pub(crate) mod process;
+pub(crate) mod sanitizer;
 pub(crate) mod size;
 pub(crate) mod slot_table;
 pub(crate) mod sync;

@@ -181,6 +181,23 @@ pub(crate) enum Place {
     Device(u64),
 }
 
+/// A copy within one device.
+#[derive(Clone, Copy)]
+pub(crate) struct DeviceCopy {
+    pub(crate) to: u64,
+    pub(crate) from: u64,
+    pub(crate) bytes: usize,
+}
+
+/// A moment in a capture, in the back end's own terms.
+pub(crate) struct CapturePosition(Vec<usize>);
+
+impl CapturePosition {
+    pub(crate) fn is_start(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
 /// A back end. Each `unsafe` method asks for [the seam's contract](self).
 pub(crate) trait Driver: Sync {
     /// The simulator's way to run host bodies. `None` on hardware.
@@ -371,6 +388,16 @@ pub(crate) trait Driver: Sync {
     unsafe fn is_capturing(&self, stream: RawStream) -> Result<bool>;
     /// The number of the stream's capture, which no other in the process has.
     unsafe fn capture_id(&self, stream: RawStream) -> Result<Option<u64>>;
+    /// The end of what the stream's capture has so far.
+    unsafe fn capture_position(&self, stream: RawStream) -> Result<CapturePosition>;
+    /// Captures a copy as if it had been queued at `position`, which [has work before
+    /// it](CapturePosition::is_start). Later positions come first.
+    unsafe fn insert_copy(
+        &self,
+        position: &CapturePosition,
+        copy: DeviceCopy,
+        stream: RawStream,
+    ) -> Result<()>;
     /// Keeps a value until the graph that is being captured, its instances and their launches have
     /// ended. Its drop makes no driver call.
     unsafe fn give_to_capture(&self, stream: RawStream, value: Box<dyn Send + Sync>) -> Result<()>;

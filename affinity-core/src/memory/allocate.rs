@@ -7,6 +7,7 @@ use bytemuck::Pod;
 use crate::alloc::buffers::{self, MemoryUse};
 use crate::alloc::{self, ALIGNMENT, usage};
 use crate::base::size::byte_size;
+use crate::track::resource::Release;
 use crate::{Active, Device, DeviceVec, Error, Result};
 
 impl<const N: usize, S> Device<N, S> {
@@ -32,7 +33,12 @@ impl<const N: usize, S> Device<N, S> {
     where
         S: Active,
     {
-        self.allocate(len)
+        let buffer = self.allocate(len)?;
+        let resource = buffer.region().resource();
+        if let Release::Temporary(place) = &resource.release {
+            place.may_hold_state(resource);
+        }
+        Ok(buffer)
     }
 
     /// The most freed memory that this device's pool keeps for reuse, in bytes. It starts as 1 GiB or

@@ -26,8 +26,13 @@ unsafe fn unstaged(queue: &Queue, copy: HostCopy, is_pageable: bool) -> Result<(
     if is_read_late && unsafe { late_read::upload_a_copy(queue, copy) }? {
         return Ok(());
     }
-    // SAFETY: likewise, and the copy is over for the host before this returns: see below. A failure
-    // may come after some rows were queued.
+    if !copy.to_device {
+        // The copy would wait too, but with a lock that other threads need to create an event.
+        // SAFETY: the queue keeps its stream alive.
+        unsafe { queue.slot.driver.synchronize_stream(queue.stream) }?;
+    }
+    // SAFETY: the caller vouches for both sides, and the copy is over for the host before this
+    // returns: see below. A failure may come after some rows were queued.
     unsafe { copy.queue_on(queue) }.inspect_err(|_| queue.drain())?;
     // Memory that the GPU cannot reach has been read by the driver already.
     if is_pageable_upload && !is_read_late {

@@ -9,8 +9,8 @@ use bytemuck::Pod;
 use super::region::Region;
 use super::slice::deref_to_slice;
 use crate::device::tagged::tagged;
-use crate::track::recycle;
-use crate::track::resource::Resource;
+use crate::track::resource::{Release, Resource};
+use crate::track::{recycle, stale};
 use crate::{ANY, Device, Result};
 
 /// An allocation on device `N`, of fixed length. It derefs to [`DeviceSlice`](crate::DeviceSlice).
@@ -79,8 +79,19 @@ impl<const N: usize, T> Drop for DeviceVec<N, T> {
     #[inline]
     fn drop(&mut self) {
         // SAFETY: the region is an owning one, and views of it have ended.
-        recycle::release(unsafe { self.region.take_resource() });
+        recycle::release(unsafe { self.region.take_resource() }, leave_to_graphs);
     }
+}
+
+#[inline(never)]
+fn leave_to_graphs(buffer: &Arc<Resource>) {
+    match &buffer.release {
+        Release::Allocator(hooks) => (hooks.leave_to_graphs)(buffer),
+        Release::Temporary(place) => place.owner_dropped(buffer),
+        // It is a module's variable, which this buffer did not own.
+        _ => return,
+    }
+    stale::owner_dropped(buffer);
 }
 
 // SAFETY: `DeviceVec` is a transparent wrapper of a region, whatever its `N`.

@@ -12,6 +12,13 @@ use crate::{ANY, Result};
 /// A step that was captured on every rank of a mesh. See [`crate::Graph`] for what each rank's part keeps.
 pub struct Graph(Parts<crate::Graph<ANY>>);
 
+impl Graph {
+    /// Takes over values that only this graph needs, as [`crate::Graph::keep`] does.
+    pub fn keep(&mut self, values: impl Send + Sync + 'static) {
+        self.0.parts[0].keep(values);
+    }
+}
+
 impl fmt::Debug for Graph {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Graph").field("on", &self.0.mesh).finish_non_exhaustive()

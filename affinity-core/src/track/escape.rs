@@ -1,5 +1,5 @@
 //! Noticing work that a capture's closure queues through another token. It runs once, and no replay
-//! repeats it. That is an error if it has to do with what was captured.
+//! repeats it. That is an error if it leaves a result, or has to do with what was captured.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -15,7 +15,8 @@ use crate::{Error, ErrorKind, Result};
 /// What queues some work.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Call {
-    /// A copy from or to the host. No graph can hold one, so it may come before the captured uses.
+    /// A copy from or to the host. No graph can hold one, so it may come before the captured uses,
+    /// unless the graph changes what it wrote.
     HostCopy(&'static str),
     /// Clearing a new buffer, which a graph may then read.
     Zeros,
@@ -49,7 +50,6 @@ struct Escape {
     call: Call,
     /// The outermost `#[on_device]` function on another token.
     function: Option<&'static str>,
-    is_on_same_device: bool,
     /// It writes borrowed memory on the external stream that `capture` was called on.
     is_ported: bool,
 }
@@ -58,7 +58,6 @@ struct Watch {
     /// The capture's stream, and the token's that began it.
     capture: u64,
     origin: Arc<Queue>,
-    has_work: bool,
     function: Option<&'static str>,
     seen: Vec<Seen>,
     /// Where the latest call's uses start.
@@ -96,7 +95,8 @@ pub(super) fn note<'a, U: std::borrow::Borrow<Use<'a>>>(
     call: Call,
     uses: impl Iterator<Item = U>,
 ) {
-    if call == Call::Unwatched {
+    // What another library captures does not run either.
+    if call == Call::Unwatched || queue.is_externally_captured().unwrap_or(false) {
         return;
     }
     let buffer = |usage: U| {
@@ -121,16 +121,13 @@ pub(super) fn note<'a, U: std::borrow::Borrow<Use<'a>>>(
                 });
                 watch.prune_at = 64 + 2 * watch.seen.len();
             }
-            (watch.latest, watch.has_work) =
-                (watch.seen.len(), watch.has_work || queue.is_capture());
-            let is_on_same_device = queue.slot.index == watch.origin.slot.index;
-            let is_on_origin = is_on_same_device
+            watch.latest = watch.seen.len();
+            let is_on_origin = queue.slot.index == watch.origin.slot.index
                 && queue.stream == watch.origin.stream
                 && matches!(watch.origin.kind, Kind::External(_));
             for (buffer, range, write, is_borrowed) in buffers.iter().cloned() {
                 let is_ported = is_on_origin && is_borrowed && write;
-                let escape =
-                    Escape { call, function: watch.function, is_on_same_device, is_ported };
+                let escape = Escape { call, function: watch.function, is_ported };
                 watch.seen.push(Seen {
                     buffer,
                     range,
@@ -212,15 +209,8 @@ pub(crate) struct Watching(());
 impl Watching {
     pub(crate) fn start(origin: &Queue, capture: &Queue) -> Self {
         let (capture, origin) = (capture.id, origin.share());
-        let watch = Watch {
-            capture,
-            origin,
-            has_work: false,
-            function: None,
-            seen: Vec::new(),
-            latest: 0,
-            prune_at: 64,
-        };
+        let watch =
+            Watch { capture, origin, function: None, seen: Vec::new(), latest: 0, prune_at: 64 };
         watches(|watches| watches.push(watch));
         Self(())
     }
@@ -269,19 +259,23 @@ impl Watch {
                 Some(_) => {}
             }
         }
-        escapes().filter(|(_, escape)| !matches!(escape.call, Call::HostCopy(_))).find_map(
-            |(seen, escape)| {
+        escapes().find_map(|(seen, escape)| {
+            let trees = &captured[&seen.buffer.as_ptr()];
+            let why = if let Call::HostCopy(_) = escape.call {
+                (seen.write && trees[1].latest(&seen.range).is_some()).then_some(
+                    "the graph changes what it wrote, so the next replay would go on from there",
+                )
+            } else {
                 let has_result =
                     seen.write && seen.buffer.strong_count() > 0 && escape.call != Call::Zeros;
-                let why = conflict(&captured[&seen.buffer.as_ptr()], seen, escape.call)
+                conflict(trees, seen, escape.call)
                     .or(escape
                         .is_ported
                         .then_some("it is on the stream that `capture` was called on"))
-                    .or((!self.has_work && has_result && escape.is_on_same_device)
-                        .then_some("nothing else was captured"));
-                Some((escape, why?))
-            },
-        )
+                    .or(has_result.then_some("it writes a buffer that outlives the closure"))
+            };
+            Some((escape, why?))
+        })
     }
 }
 

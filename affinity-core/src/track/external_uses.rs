@@ -8,35 +8,31 @@ use crate::queue::Queue;
 use crate::queue::external_graph::Replays;
 use crate::{Error, ErrorKind, Result};
 
+/// The reads, then the writes, so that a read costs the same however many graphs read too.
 #[derive(Default)]
-pub(super) struct ExternalUses(Vec<ExternalUse>);
+pub(super) struct ExternalUses([Vec<ExternalUse>; 2]);
 
 /// All of one graph's reads or writes, whose range spans them.
 struct ExternalUse {
     replays: Weak<Replays>,
     range: Range<u64>,
-    write: bool,
 }
 
 impl ExternalUses {
     pub(super) fn add(&mut self, replays: &Arc<Replays>, range: &Range<u64>, write: bool) {
-        self.0.retain(|one| one.replays.strong_count() > 0);
-        let is_alike = |one: &&mut ExternalUse| {
-            one.write == write && one.replays.as_ptr() == Arc::as_ptr(replays)
-        };
-        match self.0.iter_mut().find(is_alike) {
+        let uses = &mut self.0[usize::from(write)];
+        match uses.iter_mut().rev().find(|one| one.replays.as_ptr() == Arc::as_ptr(replays)) {
             Some(one) => one.range = one.range.start.min(range.start)..one.range.end.max(range.end),
-            None => self.0.push(ExternalUse {
-                replays: Arc::downgrade(replays),
-                range: range.clone(),
-                write,
-            }),
+            None => {
+                uses.retain(|one| one.replays.strong_count() > 0);
+                uses.push(ExternalUse { replays: Arc::downgrade(replays), range: range.clone() });
+            }
         }
     }
 
     #[inline]
     pub(super) fn is_any_alive(&self) -> bool {
-        self.0.iter().any(|one| one.replays.strong_count() > 0)
+        self.0.iter().flatten().any(|one| one.replays.strong_count() > 0)
     }
 
     /// Calls `order` once with each stream whose replays conflict with a use on `queue`.
@@ -48,10 +44,10 @@ impl ExternalUses {
         write: bool,
         order: impl Fn(&Queue) -> Result<()>,
     ) -> Result<()> {
-        let conflicts = |one: &&ExternalUse| {
-            (write || one.write) && one.range.start < range.end && range.start < one.range.end
-        };
-        let graphs = self.0.iter().filter(conflicts).filter_map(|one| one.replays.upgrade());
+        let overlaps =
+            |one: &&ExternalUse| one.range.start < range.end && range.start < one.range.end;
+        let conflicts = self.0[usize::from(!write)..].iter().flatten().filter(overlaps);
+        let graphs = conflicts.filter_map(|one| one.replays.upgrade());
         let mut done = Vec::new();
         for stream in graphs.flat_map(|replays| replays.streams()) {
             let is_same = stream.stream == queue.stream && stream.slot.index == queue.slot.index;

@@ -24,7 +24,8 @@ pub(super) struct History {
     /// How many uses in a row the owner stream has made.
     pub(super) streak: u32,
     streak_needed: u32,
-    prune_at: usize,
+    /// How many more uses are added before finished entries are looked for.
+    prune_in: usize,
     /// The last stream to write only a part.
     part_writer: u64,
     /// Streams work on parts of it side by side, so it stays multi-stream: a late event would make
@@ -96,7 +97,7 @@ impl History {
             external: ExternalUses::default(),
             streak: 0,
             streak_needed: FIRST_STREAK,
-            prune_at: PRUNE_AT,
+            prune_in: 0,
             part_writer: 0,
             is_divided: false,
             identity: None,
@@ -180,9 +181,10 @@ impl History {
             self.entries.push(new);
         }
 
-        if self.entries.len() >= self.prune_at {
+        self.prune_in = self.prune_in.saturating_sub(1);
+        if self.entries.len() >= PRUNE_AT && self.prune_in == 0 {
             self.forget_finished(0);
-            self.prune_at = PRUNE_AT.max(2 * self.entries.len());
+            self.prune_in = self.entries.len();
         }
     }
 

@@ -14,5 +14,6 @@ pub(crate) mod recycle;
 pub(crate) mod replay;
 pub(crate) mod replay_lock;
 pub(crate) mod resource;
+pub(crate) mod stale;
 pub(crate) mod submit;
 pub(crate) mod usage;

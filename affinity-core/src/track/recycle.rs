@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
-use super::resource::{Release, Resource};
+use super::resource::Resource;
 
 thread_local! {
     static SPARE: Cell<Option<Arc<MaybeUninit<Resource>>>> = const { Cell::new(None) };
@@ -23,9 +23,9 @@ pub(super) fn new(resource: impl FnOnce() -> Resource) -> Arc<Resource> {
     }
 }
 
-/// `drop`, for a buffer's own hold.
+/// `drop`, for a buffer's own hold. `if_shared` runs first if that is not the only one.
 #[inline]
-pub(crate) fn release(resource: Arc<Resource>) {
+pub(crate) fn release(resource: Arc<Resource>, if_shared: impl FnOnce(&Arc<Resource>)) {
     if Arc::strong_count(&resource) == 1 {
         fence(Ordering::Acquire);
         // SAFETY: no resource has a `Weak`, so this is its only holder. `MaybeUninit` has the same
@@ -38,11 +38,7 @@ pub(crate) fn release(resource: Arc<Resource>) {
         // This fails only while the thread ends.
         let _ = SPARE.try_with(|spare| spare.set(Some(block)));
     } else {
-        match &resource.release {
-            Release::Allocator(hooks) => (hooks.leave_to_graphs)(&resource),
-            Release::Temporary(place) => place.owner_dropped(&resource),
-            _ => {}
-        }
+        if_shared(&resource);
     }
 }
 
@@ -52,6 +48,7 @@ mod tests {
     use std::sync::atomic::AtomicUsize;
 
     use super::*;
+    use crate::track::resource::Release;
     use crate::{Device, configure};
 
     /// A resource that counts its frees.
@@ -71,7 +68,7 @@ mod tests {
         let first = counted(&frees);
         first.replay_lock.require();
         let address = Arc::as_ptr(&first);
-        release(first);
+        release(first, |_| {});
         // It would get the block, had that gone back to the heap.
         let _decoy = Arc::<Resource>::new_uninit();
         let second = counted(&frees);
@@ -90,7 +87,7 @@ mod tests {
             while round % 2 == 0 && Arc::strong_count(&ours) > 1 {
                 std::thread::yield_now();
             }
-            release(ours);
+            release(ours, |_| {});
             graph.join().unwrap();
             assert_eq!(frees.load(Ordering::Relaxed), round);
         }

@@ -61,6 +61,10 @@ impl GraphUses {
         Self { loose: (0..parts.len()).collect(), parts, last: Arc::default() }
     }
 
+    pub(super) fn resources(&self) -> impl Iterator<Item = &Resource> {
+        self.parts.iter().map(|part| &*part.resource)
+    }
+
     fn loose_parts(&self) -> impl Iterator<Item = &Part> {
         self.loose.iter().map(|&index| &self.parts[index])
     }

@@ -5,6 +5,7 @@
 //! Whoever has a conflicting use takes the lock from it, and notes its last replay in the history.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -19,6 +20,10 @@ use crate::{Error, ErrorKind, Result};
 /// How many rounds one stands back for those who have waited longer. It cannot be for good, since
 /// they may be waiting for a closure that waits for this thread.
 const YIELD_ROUNDS: u32 = 256;
+
+/// How many keepers a request is compared with. It takes the lock from any more, as a graph needs two
+/// replays to keep it again.
+const MOST_COMPARED: usize = 32;
 
 modelled::thread_local! {
     /// How many replay locks this thread's operations hold.
@@ -51,7 +56,8 @@ struct Holders {
     /// The places in `operations` that are `None`.
     vacant: Vec<u32>,
     replays: Vec<Arc<Footprint>>,
-    keepers: Vec<Keeper>,
+    /// The graphs that only read, then those that write, each by the address of its footprint.
+    keepers: [BTreeMap<usize, Keeper>; 2],
     /// Each with its [`Turn`]'s ticket.
     waiting: Vec<(u64, Request)>,
     /// How often it has been locked: in all, and for a write.
@@ -73,6 +79,13 @@ pub(super) enum Request {
 }
 
 impl Request {
+    fn writes(&self) -> bool {
+        match self {
+            Self::Operation(_, write) => *write,
+            Self::Replay(footprint) => footprint.writes(),
+        }
+    }
+
     fn conflicts_with_replay(&self, footprint: &Footprint) -> bool {
         match self {
             Self::Operation(range, write) => footprint.conflicts_with(range, *write),
@@ -122,9 +135,16 @@ impl Turn {
 impl Holders {
     /// Takes the lock from each keeper that is in the way, and says whether the request can be met now.
     fn admit(&mut self, resource: &Resource, request: &Request, turn: &Turn) -> Result<bool> {
-        let is_in_the_way = |keeper: &Keeper| request.conflicts_with_replay(&keeper.footprint);
-        while let Some(place) = self.keepers.iter().position(is_in_the_way) {
-            let Keeper { footprint, last, index } = self.keepers.swap_remove(place);
+        let [readers, writers] = &self.keepers;
+        let may_conflict = writers
+            .values()
+            .chain(request.writes().then(|| readers.values()).into_iter().flatten());
+        let in_the_way = may_conflict.enumerate().filter(|(compared, keeper)| {
+            *compared >= MOST_COMPARED || request.conflicts_with_replay(&keeper.footprint)
+        });
+        let in_the_way: Vec<_> = in_the_way.map(|(_, keeper)| keeper.footprint.clone()).collect();
+        for footprint in in_the_way {
+            let Some(Keeper { last, index, .. }) = self.take_keeper(&footprint) else { continue };
             let mut last = lock(&last);
             last.taken.push(index);
             if last.is_under_way {
@@ -153,6 +173,10 @@ impl Holders {
                 .flatten()
                 .any(|(range, write)| request.conflicts_with_operation(range, *write));
         Ok(!(yields || meets_replay || meets_operation))
+    }
+
+    fn take_keeper(&mut self, footprint: &Arc<Footprint>) -> Option<Keeper> {
+        self.keepers[usize::from(footprint.writes())].remove(&Arc::as_ptr(footprint).addr())
     }
 
     fn count(&mut self, write: bool) {
@@ -258,7 +282,10 @@ impl ReplayLock {
             let is_kept = *seen == Some(holders.counts[matters]);
             holders.count(footprint.writes());
             *seen = Some(holders.counts[matters]);
-            holders.keepers.extend(is_kept.then(keeper));
+            if is_kept {
+                let keepers = &mut holders.keepers[usize::from(footprint.writes())];
+                keepers.insert(Arc::as_ptr(footprint).addr(), keeper());
+            }
             is_kept
         })
     }
@@ -266,9 +293,7 @@ impl ReplayLock {
     /// Gives the lock of `resource` up, if this graph still keeps it.
     pub(super) fn give_up(&self, resource: &Resource, footprint: &Arc<Footprint>) -> Result<()> {
         self.with(|holders| {
-            let place =
-                holders.keepers.iter().position(|one| Arc::ptr_eq(&one.footprint, footprint));
-            let keeper = place.map(|place| holders.keepers.swap_remove(place));
+            let keeper = holders.take_keeper(footprint);
             keeper.map_or(Ok(()), |keeper| resource.note_replay(footprint, &mut lock(&keeper.last)))
         })
     }

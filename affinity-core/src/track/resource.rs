@@ -29,6 +29,13 @@ use crate::{Error, ErrorKind, Result};
 /// No stream has this id.
 const MULTI_STREAM: u64 = 0;
 
+static EPOCH: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(0);
+
+/// Begins an epoch, so that a capture can tell the resources that are made during it.
+pub(crate) fn next_epoch() -> u64 {
+    EPOCH.fetch_add(1, Ordering::Relaxed) + 1
+}
+
 pub(crate) struct Resource {
     pub(crate) slot: &'static Slot,
     /// Its device addresses, or any non-empty range if it is not memory.
@@ -36,6 +43,10 @@ pub(crate) struct Resource {
     pub(crate) release: Release,
     /// For the allocator's figures.
     pub(crate) is_left_to_graphs: AtomicBool,
+    /// The [epoch](next_epoch) in which it was made.
+    pub(super) epoch: u64,
+    /// Its owner has dropped it, and something else still held it then.
+    pub(super) is_dropped: AtomicBool,
     pub(super) replay_lock: ReplayLock,
     /// The id of the one stream that uses it, or [`MULTI_STREAM`].
     single_stream: AtomicU64,
@@ -71,7 +82,11 @@ pub(crate) trait Temporary: Send + Sync {
     /// A use of it is being captured on `queue`. True if the allocator hands that to the capture.
     fn capture(&self, queue: &Queue, resource: &Resource, write: bool) -> Result<bool>;
     /// Whether it may be used outside its capture.
-    fn check_other_use(&self) -> Result<()>;
+    fn check_other_use(&self, write: bool) -> Result<()>;
+    /// Its first use may not write all of it, so it may carry values from one replay to the next.
+    fn may_hold_state(&self, resource: &Resource);
+    #[cfg(feature = "nccl")]
+    fn is_mapped(&self) -> bool;
     /// Its buffer is dropping, but something still holds it.
     fn owner_dropped(&self, resource: &Arc<Resource>);
     /// It is about to be fetched.
@@ -89,6 +104,8 @@ impl Resource {
             extent,
             release,
             is_left_to_graphs: AtomicBool::new(false),
+            epoch: EPOCH.load(Ordering::Relaxed),
+            is_dropped: AtomicBool::new(false),
             replay_lock: ReplayLock::default(),
             single_stream: AtomicU64::new(owner.id),
             history: Mutex::new(History::new(owner)),
@@ -379,6 +396,8 @@ impl Resource {
             extent: self.extent.clone(),
             release: Release::Nothing,
             is_left_to_graphs: AtomicBool::new(false),
+            epoch: EPOCH.load(Ordering::Relaxed),
+            is_dropped: AtomicBool::new(false),
             replay_lock: ReplayLock::default(),
             single_stream: AtomicU64::new(self.single_stream.load(Ordering::Relaxed)),
             history: Mutex::new(self.history_mut().take()),

@@ -89,7 +89,7 @@ impl<'a, U: AsRef<[Use<'a>]>> Drop for Submission<'a, U> {
 fn lock_out_replays(one: &Use<'_>, resource: &Resource) -> Result<()> {
     if resource.replay_lock.is_needed() && one.lock_holder.get() == LockHolder::Nobody {
         if let Release::Temporary(place) = &resource.release {
-            place.check_other_use()?;
+            place.check_other_use(one.write)?;
         }
         let place = resource.replay_lock.lock(resource, &one.range, one.write)?;
         one.lock_holder.set(LockHolder::Use(place));

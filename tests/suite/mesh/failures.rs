@@ -148,7 +148,7 @@ fn a_fault_in_a_replay_ends_it_on_all() -> Outcome {
         Ok(())
     })?;
     mesh.replay(&mut graph)?;
-    refused(mesh.download(&sum.unwrap()), DeviceLost, &["device 2", "a kernel faulted"]);
+    refused(mesh.download(sum.as_ref().unwrap()), DeviceLost, &["device 2", "a kernel faulted"]);
     refused(mesh.replay(&mut graph), DeviceLost, &["device 2"]);
     Ok(())
 }

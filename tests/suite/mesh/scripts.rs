@@ -15,7 +15,7 @@ cases![
     scripts_hold_on_one_device,
     scripts_hold_on_any_number_of_ranks: SIM,
     one_device_costs_no_driver_call_and_no_allocation: SIM,
-    a_sum_stays_right_on_either_side_of_a_capture: SIM,
+    a_sum_uses_up_its_terms_on_either_side_of_a_capture: SIM,
     threads_can_share_a_mesh: SIM,
 ];
 
@@ -170,19 +170,32 @@ fn one_device_costs_no_driver_call_and_no_allocation() -> Outcome {
     Ok(())
 }
 
-fn a_sum_stays_right_on_either_side_of_a_capture() -> Outcome {
+fn a_sum_uses_up_its_terms_on_either_side_of_a_capture() -> Outcome {
     let mesh = of(2)?;
-    let (x, mut sum, mut inside) = (mesh.split_rows(&[1, 10], 1)?, None, None);
+    let (x, mut inside) = (mesh.split_rows(&[1, 10], 1)?, None);
     let outside = each!(mesh, gpu.duplicate(&x))?;
+    let mut graph = mesh.capture(|mesh| mesh.all_reduce(outside).map(drop))?;
+    crate::common::refused(
+        mesh.replay(&mut graph),
+        affinity_core::ErrorKind::Capture,
+        &["dropped or replaced"],
+    );
+
+    let mesh = of(2)?;
+    let x = mesh.split_rows(&[1, 10], 1)?;
     let mut graph = mesh.capture(|mesh| {
-        sum = Some(mesh.all_reduce(outside)?);
         inside = Some(each!(mesh, gpu.duplicate(&x))?);
         Ok(())
     })?;
+    graph.keep(x);
     mesh.replay(&mut graph)?;
     let later = mesh.all_reduce(inside.unwrap())?;
-    mesh.replay(&mut graph)?;
-    assert_eq!([mesh.download(&sum.unwrap())?, mesh.download(&later)?], [[11]; 2]);
+    assert_eq!(mesh.download(&later)?, [11]);
+    crate::common::refused(
+        mesh.replay(&mut graph),
+        affinity_core::ErrorKind::Capture,
+        &["dropped or replaced"],
+    );
     Ok(())
 }
 

@@ -7,10 +7,10 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::sync::OnceLock;
 
 use cudarc::driver::sys::{
-    CUDA_MEMCPY2D, CUDA_MEMCPY3D_PEER, CUcontext, CUdevice, CUdevice_attribute, CUevent,
-    CUfunction, CUfunction_attribute, CUgraph, CUgraphExec, CUgraphNode, CUhostFn, CUjit_option,
-    CUmemAccessDesc, CUmemAllocationProp, CUmemLocation, CUmemPool_attribute, CUmemPoolProps,
-    CUmemoryPool, CUmodule, CUpointer_attribute, CUstream, CUuserObject, CUuuid,
+    CUDA_MEMCPY2D, CUDA_MEMCPY3D, CUDA_MEMCPY3D_PEER, CUcontext, CUdevice, CUdevice_attribute,
+    CUevent, CUfunction, CUfunction_attribute, CUgraph, CUgraphExec, CUgraphNode, CUhostFn,
+    CUjit_option, CUmemAccessDesc, CUmemAllocationProp, CUmemLocation, CUmemPool_attribute,
+    CUmemPoolProps, CUmemoryPool, CUmodule, CUpointer_attribute, CUstream, CUuserObject, CUuuid,
 };
 use once_cell::sync::OnceCell;
 
@@ -112,6 +112,11 @@ function_table! {
         fn cuUserObjectRelease(CUuserObject, c_uint) -> u32;
         fn cuGraphRetainUserObject(CUgraph, CUuserObject, c_uint, c_uint) -> u32;
         fn cuGraphInstantiateWithFlags(*mut CUgraphExec, CUgraph, u64) -> u32;
+        fn cuGraphAddMemcpyNode(
+            *mut CUgraphNode, CUgraph, *const CUgraphNode, usize, *const CUDA_MEMCPY3D, CUcontext,
+        ) -> u32;
+        fn cuGraphAddDependencies(CUgraph, *const CUgraphNode, *const CUgraphNode, usize) -> u32;
+        fn cuGraphNodeGetDependentNodes(CUgraphNode, *mut CUgraphNode, *mut usize) -> u32;
         fn cuGraphDestroy(CUgraph) -> u32;
         fn cuGraphLaunch(CUgraphExec, CUstream) -> u32;
         fn cuGraphExecDestroy(CUgraphExec) -> u32;
@@ -124,6 +129,15 @@ function_table! {
         fn cuModuleGetFunctionCount(*mut c_uint, CUmodule) -> u32;
         fn cuModuleEnumerateFunctions(*mut CUfunction, c_uint, CUmodule) -> u32;
         fn cuFuncGetName(*mut *const c_char, CUfunction) -> u32;
+    }
+}
+
+function_table! {
+    /// What knows that a graph's edges can carry data, from CUDA 12.3 on.
+    pub(super) struct EdgeData {
+        fn cuGraphNodeGetDependentNodes_v2(
+            CUgraphNode, *mut CUgraphNode, *mut c_void, *mut usize,
+        ) -> u32;
     }
 }
 
@@ -140,6 +154,7 @@ pub(crate) struct Cuda {
     /// `cuFuncGetParamInfo`, which came with CUDA 12.4.
     pub(super) parameter_info: Option<ParameterInfo>,
     pub(super) enumeration: Option<Enumeration>,
+    pub(super) edge_data: Option<EdgeData>,
     /// The visible GPUs, in the driver's order.
     pub(super) gpus: Vec<CUdevice>,
 }
@@ -220,7 +235,13 @@ impl Cuda {
         let version = answer(0, |version| unsafe { call!(api.cuDriverGetVersion(version)) })?;
         versions::set_driver(version.unsigned_abs());
         crate::base::process::install_handlers();
-        Ok(Self { api, parameter_info, enumeration: Enumeration::load(&library).ok(), gpus })
+        Ok(Self {
+            api,
+            edge_data: EdgeData::load(&library).ok(),
+            parameter_info,
+            enumeration: Enumeration::load(&library).ok(),
+            gpus,
+        })
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod entry;
 mod image;
+mod insert;
 pub(super) mod nvrtc;
 mod pitched;
 mod query;
@@ -589,6 +590,19 @@ impl Driver for Cuda {
 
     unsafe fn capture_id(&self, stream: RawStream) -> Result<Option<u64>> {
         Ok(unsafe { self.capture(stream) }?.map(|(id, _)| id))
+    }
+
+    unsafe fn capture_position(&self, stream: RawStream) -> Result<super::CapturePosition> {
+        unsafe { self.last_nodes(stream) }.map(|(_, position)| position)
+    }
+
+    unsafe fn insert_copy(
+        &self,
+        position: &super::CapturePosition,
+        copy: super::DeviceCopy,
+        stream: RawStream,
+    ) -> Result<()> {
+        unsafe { self.insert(position, copy, stream) }
     }
 
     unsafe fn give_to_capture(&self, stream: RawStream, value: Box<dyn Send + Sync>) -> Result<()> {

@@ -10,9 +10,9 @@ use super::{
 use crate::driver::host::{Access, Host, HostWork};
 use crate::driver::shape::Shape;
 use crate::driver::{
-    Allocation, CaptureMode, Compiled, Context, Driver, FunctionInfo, Launch, Pattern, Place,
-    Program, Properties, RawEvent, RawFunction, RawGraph, RawModule, RawPool, RawStream, StandIn,
-    code,
+    Allocation, CaptureMode, CapturePosition, Compiled, Context, DeviceCopy, Driver, FunctionInfo,
+    Launch, Pattern, Place, Program, Properties, RawEvent, RawFunction, RawGraph, RawModule,
+    RawPool, RawStream, StandIn, code,
 };
 use crate::{Error, Result};
 
@@ -574,6 +574,28 @@ impl Driver for Sim {
         let (mut world, gpu) = enter("cuStreamGetCaptureInfo")?;
         let stream = world.stream("cuStreamGetCaptureInfo", gpu, stream.0)?;
         Ok(stream.capture.as_ref().map(|capture| capture.id))
+    }
+
+    unsafe fn capture_position(&self, stream: RawStream) -> Result<CapturePosition> {
+        let (mut world, gpu) = enter("cuStreamGetCaptureInfo")?;
+        let capture = world.stream("cuStreamGetCaptureInfo", gpu, stream.0)?.capture.as_ref();
+        let last = capture.and_then(|capture| capture.work.len().checked_sub(1));
+        Ok(CapturePosition(last.into_iter().collect()))
+    }
+
+    unsafe fn insert_copy(
+        &self,
+        CapturePosition(before): &CapturePosition,
+        copy: DeviceCopy,
+        stream: RawStream,
+    ) -> Result<()> {
+        // SAFETY: the caller's duties are the same.
+        unsafe { self.copy(copy.to, copy.from, copy.bytes, stream) }?;
+        if let Some(capture) = world().streams.get_mut(&stream.0).and_then(|it| it.capture.as_mut())
+        {
+            capture.work[before[0] + 1..].rotate_right(1);
+        }
+        Ok(())
     }
 
     unsafe fn give_to_capture(&self, stream: RawStream, value: Box<dyn Send + Sync>) -> Result<()> {
