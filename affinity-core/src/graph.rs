@@ -4,7 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::alloc::arena::SharedArena;
+use crate::alloc::handles::SurplusHandles;
 use crate::alloc::temporaries::Temporaries;
+use crate::context::holds::Hold;
 use crate::context::slot::Slot;
 use crate::device::scope::Scope;
 use crate::device::tagged::tagged;
@@ -47,12 +49,14 @@ pub struct Graph<const N: usize> {
     saved: Vec<DeviceCopy>,
     kept: Vec<Box<dyn Send + Sync>>,
     arena: SharedArena,
+    _surplus: SurplusHandles,
+    _hold: Hold,
 }
 
 impl<const N: usize> Graph<N> {
     /// The token of the graph's device.
     pub fn device(&self) -> &'static Device<N> {
-        Device::from_queue(Queue::root_of(self.slot))
+        Device::of_slot(self.slot)
     }
 
     /// Takes over a buffer that only this graph needs, such as a table or a workspace, and drops it
@@ -122,6 +126,8 @@ impl OpenCapture<'_> {
         let uses = Replayable::new(capture::take_uses(queue), self.epoch);
         let participants = capture::take_participants(queue);
         Some(ended.map(|raw| Graph {
+            _surplus: SurplusHandles(slot),
+            _hold: slot.hold(),
             slot,
             raw,
             uses,

@@ -67,3 +67,13 @@ pub fn on_new_thread<R: Send>(work: impl FnOnce() -> R + Send) -> R {
         scope.spawn(work).join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }
+
+/// Waits for what the background thread or the GPU will bring about.
+#[track_caller]
+pub fn eventually(mut holds: impl FnMut() -> bool) {
+    let start = std::time::Instant::now();
+    while !holds() {
+        assert!(start.elapsed().as_secs() < 20, "it never came true");
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
+}

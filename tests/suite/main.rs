@@ -41,6 +41,7 @@ mod mesh;
 mod nvrtc;
 mod pitched;
 mod reliability;
+mod returned_memory;
 mod run_time;
 mod staging;
 mod stale_graphs;
@@ -73,6 +74,7 @@ topics!(
     nvrtc,
     pitched,
     reliability,
+    returned_memory,
     run_time,
     staging,
     stale_graphs,

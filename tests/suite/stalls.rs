@@ -7,7 +7,7 @@ use std::time::Duration;
 use affinity_core::fft::{Plan, Shape};
 use affinity_core::{Device, DeviceSlice, Result, handle, sim};
 
-use crate::common::{add, first, mix, on_new_thread, stall};
+use crate::common::{add, eventually, first, mix, on_new_thread, stall};
 use crate::harness::{Outcome, cases};
 use crate::heap::live_bytes;
 
@@ -23,6 +23,9 @@ cases![
     overlapping_captures_let_clean_ups_and_plans_in: SIM,
     a_replay_leaves_untouched_buffers_alone: SIM,
     a_buffer_of_a_warm_graph_is_still_ordered,
+    many_warm_graphs_on_one_buffer_are_still_ordered,
+    a_busy_device_puts_unpinning_off: SIM,
+    a_waiting_download_or_unpinning_holds_up_no_other_thread: GPU | GREEDY,
 ];
 
 fn calls(name: &str, work: impl FnOnce() -> Result<()>) -> usize {
@@ -239,4 +242,58 @@ fn a_buffer_of_a_warm_graph_is_still_ordered() -> Outcome {
     drop((graph, x));
     assert_eq!(feeder.run(|gpu| gpu.download(&y))?, [expected]);
     Ok(())
+}
+
+fn many_warm_graphs_on_one_buffer_are_still_ordered() -> Outcome {
+    const GRAPHS: usize = 80;
+    let other = first().new_stream()?;
+    first().run(|gpu| {
+        let (mut weights, mut pages) = (gpu.upload(&[1])?, gpu.zeros(GRAPHS)?);
+        let capture = |at| gpu.capture(|gpu| mix(gpu, &weights, &mut pages.slice_mut(at..=at)));
+        let mut graphs = (0..GRAPHS).map(capture).collect::<Result<Vec<_>>>()?;
+        for graph in &mut graphs {
+            stall(gpu, 50)?;
+            (0..3).try_for_each(|_| gpu.replay(graph))?;
+        }
+        other.run(|gpu| add(gpu, 1, &mut weights))?;
+        graphs.iter_mut().try_for_each(|graph| gpu.replay(graph))?;
+        assert_eq!(other.run(|gpu| gpu.download(&pages))?, [13 * 3 + 2; GRAPHS]);
+        Ok(())
+    })
+}
+
+fn a_busy_device_puts_unpinning_off() -> Outcome {
+    let is_pinned = || sim::live_resources().iter().any(|line| line.contains("pinned"));
+    first().run(|gpu| {
+        for _ in 0..20 {
+            let mut host = gpu.pinned::<u8>(5000)?;
+            assert!(host.iter().all(|&byte| byte == 0));
+            host.fill(7);
+            let calls = sim::record_calls(|| stall(gpu, 0).map(|()| drop(host))).1;
+            // The background thread's question may have let the simulator run the kernel.
+            if !calls.contains(&"cuMemHostUnregister") {
+                assert!(gpu.pinned::<u8>(4000)?.iter().all(|&byte| byte == 0));
+                eventually(|| !is_pinned());
+                return Ok(());
+            }
+        }
+        panic!("each drop unpinned at once");
+    })
+}
+
+fn a_waiting_download_or_unpinning_holds_up_no_other_thread() -> Outcome {
+    let [busy, other] = [first().new_stream()?, first().new_stream()?];
+    let [mut x, mut y] = [&busy, &other].map(|on| on.run(|gpu| gpu.upload(&[1_u32; 4])).unwrap());
+    busy.run(|gpu| stall(gpu, 0).and(add(gpu, 1, &mut x)).and(gpu.synchronize()))?;
+    let (host, mut end) = (busy.run(|gpu| gpu.pinned::<u8>(1 << 20))?, busy.new_event()?);
+    busy.run(|gpu| stall(gpu, 1_500_000).and(gpu.record(&mut end)))?;
+    thread::scope(|scope| {
+        scope.spawn(|| drop(host));
+        scope.spawn(|| busy.run(|gpu| gpu.download(&x)).unwrap());
+        thread::sleep(Duration::from_millis(200));
+        other.new_event()?;
+        other.run(|gpu| gpu.upload_into(&[2; 4], &mut y).and(gpu.download(&y)))?;
+        assert!(!end.is_done()?, "this thread waited for the other stream's kernel");
+        Ok(())
+    })
 }

@@ -1,17 +1,13 @@
-//! The streams' freed small blocks, by size class, and the list of the streams that have freed any.
+//! The streams' freed small blocks, by size class.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use super::{pool, usage};
-use crate::Result;
-use crate::base::slot_table::SlotTable;
 use crate::base::sync::lock;
 use crate::context::slot::Slot;
-use crate::queue::Queue;
-use crate::queue::free_blocks::Bin;
-use crate::queue::recorded::RecordedEvent;
+use crate::queue::owner::{Bin, Owner};
+use crate::queue::{Queue, streams};
 
 /// How far a slot's buffers and free blocks together may always exceed the buffers' peak.
 const SLACK: usize = 8 << 20;
@@ -35,43 +31,20 @@ impl Class {
     }
 }
 
-#[derive(Default)]
-struct Streams {
-    live: BTreeMap<u64, Weak<Queue>>,
-    /// The ends of those that have been dropped, which may still have frees to run.
-    ends: VecDeque<RecordedEvent>,
-}
-
-fn streams(slot: &Slot) -> MutexGuard<'static, Streams> {
-    static STREAMS: SlotTable<Mutex<Streams>> = SlotTable::new();
-    lock(STREAMS.get_or_init(slot.index, Mutex::default))
-}
-
 fn live_streams(slot: &Slot) -> Vec<Arc<Queue>> {
-    streams(slot).live.values().filter_map(Weak::upgrade).collect()
+    let with_frees = streams::all(slot).into_iter().filter(|owner| owner.on_drop.get().is_some());
+    with_frees.filter_map(|owner| owner.stream()).collect()
 }
 
 /// Notes an internal stream on which memory is freed.
 #[inline]
 pub(super) fn enlist(queue: &Queue) {
-    queue.free_blocks.on_drop.get_or_init(|| {
-        streams(queue.slot).live.insert(queue.id, Arc::downgrade(&queue.share()));
-        retire
+    queue.owner.on_drop.get_or_init(|| {
+        |queue| {
+            let mut bins = std::mem::take(&mut *lock(&queue.owner.bins));
+            free_all(queue, take_from(&mut bins, |_| true));
+        }
     });
-}
-
-fn retire(queue: &Queue) {
-    if !queue.slot.is_usable() {
-        return;
-    }
-    evict_from(queue, |_| true);
-    let end = queue.record().map_err(|error| queue.slot.defer(error)).ok();
-    let mut streams = streams(queue.slot);
-    streams.live.remove(&queue.id);
-    while streams.ends.front().is_some_and(RecordedEvent::is_over) {
-        streams.ends.pop_front();
-    }
-    streams.ends.extend(end);
 }
 
 /// The most that a slot's free blocks may add up to.
@@ -82,7 +55,7 @@ pub(super) fn budget(slot: &Slot) -> usize {
 
 #[inline]
 pub(super) fn take(queue: &Queue, class: Class) -> Option<u64> {
-    let mut bins = lock(&queue.free_blocks.bins);
+    let mut bins = lock(&queue.owner.bins);
     let bin = bins.get_mut(class.0)?;
     let address = bin.addresses.pop()?;
     bin.is_in_demand = true;
@@ -90,34 +63,55 @@ pub(super) fn take(queue: &Queue, class: Class) -> Option<u64> {
     Some(address)
 }
 
-/// Keeps an idle block for an internal stream, or frees it there if the budget is spent.
+/// Keeps an idle block, if the stream has a bin for it and the budget has room.
+///
+/// # Safety
+/// Nothing else has the block, and `owner`'s stream comes after all its uses.
+#[inline]
+pub(super) unsafe fn try_put(slot: &Slot, owner: &Owner, class: Class, address: u64) -> bool {
+    let mut bins = lock(&owner.bins);
+    let Some(bin) = bins.get_mut(class.0) else { return false };
+    let (cached, bytes) = (&usage::of(slot).cached, class.bytes());
+    let has_room = cached.fetch_add(bytes, Relaxed) + bytes <= budget(slot);
+    if has_room {
+        bin.addresses.push(address);
+    } else {
+        cached.fetch_sub(bytes, Relaxed);
+    }
+    has_room
+}
+
+/// Keeps an idle block for an internal stream, or else frees it there.
 ///
 /// # Safety
 /// Nothing else has the block, and `queue` comes after all its uses.
-#[inline]
 pub(super) unsafe fn put(queue: &Queue, class: Class, address: u64) {
     enlist(queue);
-    let (cached, bytes) = (&usage::of(queue.slot).cached, class.bytes());
-    if cached.fetch_add(bytes, Relaxed) + bytes > budget(queue.slot) {
-        cached.fetch_sub(bytes, Relaxed);
-        // SAFETY: the caller's duties are the same.
-        return unsafe { pool::free_idle(queue, address, bytes) };
+    // Nothing is allocated on the service stream.
+    if queue.id != Queue::service_of(queue.slot).id {
+        let mut bins = lock(&queue.owner.bins);
+        let len = bins.len().max(class.0 + 1);
+        bins.resize_with(len, Bin::default);
     }
-    let mut bins = lock(&queue.free_blocks.bins);
-    if bins.len() <= class.0 {
-        bins.resize_with(class.0 + 1, Bin::default);
+    // SAFETY: the caller's duties are the same.
+    unsafe {
+        if !try_put(queue.slot, &queue.owner, class, address) {
+            pool::free_idle(queue, address, class.bytes());
+        }
     }
-    bins[class.0].addresses.push(address);
 }
 
-fn evict_from(queue: &Queue, mut goes: impl FnMut(&mut Bin) -> bool) {
-    let mut bins = lock(&queue.free_blocks.bins);
+/// Empties some bins, and gives each one's size and blocks.
+fn take_from(bins: &mut [Bin], mut goes: impl FnMut(&mut Bin) -> bool) -> Vec<(usize, Vec<u64>)> {
     let chosen = bins.iter_mut().enumerate().filter_map(|(class, bin)| {
         goes(bin).then(|| (Class(class).bytes(), std::mem::take(&mut bin.addresses)))
     });
-    let chosen: Vec<_> = chosen.filter(|(_, addresses)| !addresses.is_empty()).collect();
-    drop(bins);
-    for (bytes, addresses) in chosen {
+    chosen.filter(|(_, addresses)| !addresses.is_empty()).collect()
+}
+
+/// Frees what [`take_from`] gave for this stream's bins.
+fn free_all(queue: &Queue, blocks: Vec<(usize, Vec<u64>)>) {
+    for (bytes, addresses) in blocks {
         usage::of(queue.slot).cached.fetch_sub(bytes * addresses.len(), Relaxed);
         for address in addresses {
             // SAFETY: the block has left its bin, whose stream comes after its uses.
@@ -163,17 +157,9 @@ pub(super) fn follow_peak(slot: &Slot) {
 
 /// It leaves the other bins out of demand for the next time.
 fn evict_unwanted(queue: &Queue) {
-    evict_from(queue, |bin| !std::mem::take(&mut bin.is_in_demand));
-}
-
-/// Waits for every stream of ours that may have a free to run.
-pub(super) fn wait_for_frees(slot: &Slot) -> Result<()> {
-    let ends: Vec<_> = streams(slot).ends.iter().cloned().collect();
-    ends.iter().try_for_each(RecordedEvent::synchronize)?;
-    // SAFETY: each queue keeps its stream alive, and `with` binds its context.
-    let wait =
-        |queue: &Arc<Queue>| slot.with(|| unsafe { slot.driver.synchronize_stream(queue.stream) });
-    live_streams(slot).iter().try_for_each(wait)
+    let unwanted =
+        take_from(&mut lock(&queue.owner.bins), |bin| !std::mem::take(&mut bin.is_in_demand));
+    free_all(queue, unwanted);
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::allocator::Allocator;
 use super::cache::{self, Cached, Uncached};
 use super::plain::Plain;
-use super::{bins, pending, pool, threshold, usage};
+use super::{bins, handles, pending, pool, release, threshold, usage};
 use crate::base::sanitizer;
 use crate::base::size::amount;
 use crate::context::bind::must_relax;
@@ -61,11 +61,25 @@ pub(super) fn with_room<R>(
 }
 
 #[cold]
-fn retry<R>(slot: &Slot, bytes: usize, attempt: impl FnOnce() -> Result<R>) -> Result<R> {
-    threshold::slots()
-        .filter(|other| other.gpu == slot.gpu && other.is_usable())
-        .try_for_each(trim)?;
-    attempt().or_else(|error| {
+fn retry<R>(slot: &Slot, bytes: usize, mut attempt: impl FnMut() -> Result<R>) -> Result<R> {
+    let mut attempt_after = |give_back: fn(&'static Slot) -> Result<()>| {
+        for other in threshold::slots().filter(|other| other.gpu == slot.gpu) {
+            let _hold = other.hold::<false>();
+            if other.is_usable() {
+                give_back(other)?;
+            }
+        }
+        attempt()
+    };
+    let outcome = match attempt_after(|slot| trim(slot)) {
+        // Idle handles go last, as the next library call makes them again.
+        Err(error) if is_out_of_memory(&error) => attempt_after(|slot| {
+            handles::release_idle(slot);
+            trim(slot)
+        }),
+        outcome => outcome,
+    };
+    outcome.or_else(|error| {
         if !is_out_of_memory(&error) {
             return Err(error);
         }
@@ -102,16 +116,17 @@ pub(crate) fn trim(slot: &Slot) -> Result<()> {
     } else {
         slot.captures.unless_running(|| slot.with(|| slot.driver.synchronize_context()))
     };
-    whole_device.unwrap_or_else(|| bins::wait_for_frees(slot))?;
+    whole_device.unwrap_or_else(|| release::wait_for_frees(slot))?;
     pool::trim(slot)
 }
 
 /// Sets how much freed memory a slot keeps.
-pub(crate) fn set_limit(slot: &Slot, bytes: usize) -> Result<()> {
+pub(crate) fn set_limit(slot: &'static Slot, bytes: usize) -> Result<()> {
     slot.check()?;
     usage::of(slot).limit.store(bytes, Relaxed);
     bins::evict(slot, bins::budget(slot));
-    slot.with(|| threshold::update(slot))
+    pending::watch(slot);
+    slot.with(|| threshold::update(slot)).inspect(|()| release::soon(slot))
 }
 
 /// Call it after a wait for `queue`. True if it has queued frees there, which another wait lets the
@@ -156,7 +171,7 @@ pub(crate) fn memory_use(slot: &Slot) -> Result<MemoryUse> {
 /// How to free memory that other code allocated, from a pool or not, and has given to us.
 pub(crate) fn release_of_foreign(stream_ordered: bool) -> Release {
     fn free_in_stream_order(resource: &mut Resource) {
-        let address = resource.extent.start;
+        let (address, is_large) = (resource.extent.start, resource.bytes() > cache::ROUNDED);
         cache::after_uses(resource, move |queue| {
             let slot = queue.slot;
             bins::enlist(queue);
@@ -164,6 +179,9 @@ pub(crate) fn release_of_foreign(stream_ordered: bool) -> Release {
             // SAFETY: no buffer is left to reach the memory, the stream comes after its uses, and
             // `run_in_drop` binds.
             slot.run_in_drop(|| unsafe { slot.driver.free_async(address, queue.stream) });
+            if is_large {
+                release::soon(slot);
+            }
         });
     }
     const POOLED: Hooks =

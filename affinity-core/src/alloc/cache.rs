@@ -6,6 +6,8 @@ use super::bins::{self, Class};
 use super::{pending, pool};
 use crate::Result;
 use crate::queue::Queue;
+use crate::queue::owner::Owner;
+use crate::queue::recorded::RecordedEvent;
 use crate::track::resource::Resource;
 
 /// Blocks of a size class, for internal streams.
@@ -63,8 +65,16 @@ impl Allocator for Cached {
     #[inline]
     fn free(resource: &mut Resource) {
         let (class, address) = (Class::of(resource.bytes()), resource.extent.start);
-        // SAFETY: no buffer is left to reach the block, and the stream comes after its uses.
-        after_uses(resource, move |queue| unsafe { bins::put(queue, class, address) });
+        let slot = resource.slot;
+        if slot.is_usable() {
+            pool::set_idle(slot, address, true);
+            // SAFETY: no buffer is left to reach the block, and either stream comes after its uses.
+            unsafe {
+                if !resource.sole_user().is_some_and(|it| bins::try_put(slot, it, class, address)) {
+                    after_uses(resource, move |queue| bins::put(queue, class, address));
+                }
+            }
+        }
     }
 
     fn disown(resource: &Resource) {
@@ -102,8 +112,8 @@ impl<const ROUNDS: bool> Allocator for Uncached<ROUNDS> {
 pub(super) fn after_uses(resource: &mut Resource, free: impl FnOnce(&Queue) + Send + 'static) {
     if resource.slot.is_usable() {
         pool::set_idle(resource.slot, resource.extent.start, true);
-        match resource.sole_user() {
-            Some(queue) => free(queue),
+        match resource.sole_user().and_then(Owner::stream) {
+            Some(queue) => free(&queue),
             None => after_other_streams(resource, free),
         }
     }
@@ -112,11 +122,24 @@ pub(super) fn after_uses(resource: &mut Resource, free: impl FnOnce(&Queue) + Se
 #[inline(never)]
 fn after_other_streams(resource: &mut Resource, free: impl FnOnce(&Queue) + Send + 'static) {
     let (slot, bytes, owner) = (resource.slot, resource.bytes(), resource.owner());
+    let service = Queue::service_of(slot);
     // No work of the user's runs on the service stream, so that can wait.
-    if owner.id != Queue::service_of(slot).id && pending::has_room(&owner) {
-        // A multi-stream resource has an event for each use.
-        pending::add(slot, resource.take_events(), bytes, free);
-    } else if slot.run_in_drop(|| resource.join_uses().map(drop)) {
-        free(&owner);
+    if owner.as_ref().is_none_or(|owner| owner.id != service.id)
+        && pending::has_room(owner.as_ref().unwrap_or(service))
+    {
+        let mut events = Vec::new();
+        if !slot.run_in_drop(|| resource.last_events().map(|last| events = last)) {
+            return;
+        }
+        // Other code may want a large block's memory at once.
+        if bytes > pool::SMALL && events.iter().all(RecordedEvent::is_over) {
+            return free(owner.as_ref().unwrap_or(service));
+        }
+        return pending::add(slot, events, bytes, free);
+    }
+    let mut joined = None;
+    slot.run_in_drop(|| resource.join_uses().map(|queue| joined = Some(queue)));
+    if let Some(queue) = joined {
+        free(&queue);
     }
 }

@@ -39,7 +39,7 @@ pub(super) fn allocate(graph: &ExternalGraph, bytes: usize) -> Result<Arc<Resour
         is_first_use_a_write: OnceLock::new(),
         may_hold_state: AtomicBool::new(false),
     };
-    Ok(Resource::temporary(graph.outside.clone(), extent, Box::new(place)))
+    Ok(Resource::temporary(&graph.outside, extent, Box::new(place)))
 }
 
 impl Temporary for Place {

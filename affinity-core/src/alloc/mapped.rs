@@ -113,7 +113,7 @@ impl MappedRange {
         self.mapped += bytes;
         usage::add(slot, bytes);
         let release = Release::Handle(unmap, Box::new(self.reservation.clone()));
-        Ok(Resource::new(owner.share(), start..self.end(), release))
+        Ok(Resource::new(owner, start..self.end(), release))
     }
 }
 

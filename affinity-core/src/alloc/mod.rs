@@ -7,6 +7,7 @@ pub(crate) mod buffers;
 mod cache;
 pub(crate) mod copy_threads;
 mod external_temporaries;
+pub(crate) mod handles;
 pub(crate) mod host;
 mod mapped;
 mod pending;
@@ -14,6 +15,7 @@ mod pieces;
 pub(crate) mod pinned;
 mod plain;
 mod pool;
+mod release;
 pub(crate) mod staging;
 pub(crate) mod temporaries;
 pub(crate) mod threshold;
@@ -31,6 +33,7 @@ pub(crate) use buffers::release_of_foreign;
 #[cfg(feature = "nccl")]
 #[allow(unused_imports)]
 pub(crate) use mapped::{is_mapped, stop_mapping};
+pub(crate) use pool::SMALL;
 use temporaries::Temporaries;
 
 /// Allocates `bytes` for use on `queue` and after it.
@@ -38,9 +41,7 @@ use temporaries::Temporaries;
 pub(crate) fn allocate(queue: &Queue, bytes: usize) -> Result<Arc<Resource>> {
     let slot = queue.slot;
     if bytes == 0 {
-        return slot
-            .check()
-            .map(|()| Resource::new(Queue::root_of(slot).clone(), 0..0, Release::Nothing));
+        return slot.check().map(|()| Resource::new(Queue::root_of(slot), 0..0, Release::Nothing));
     }
     if queue.is_capture() {
         return capture::temporaries::<Temporaries>(queue).allocate(queue, bytes);

@@ -1,18 +1,19 @@
 //! Freed memory that other streams are still using. A free in stream order would make its stream
-//! wait for theirs, so it is put off until their events are done.
+//! wait for theirs, so it is put off until their events are done. Allocations and waits poll those, and
+//! so does the background thread while there is more than a small part of the pool's limit.
 
 use std::collections::VecDeque;
 use std::sync::Mutex;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use super::usage;
 use crate::Result;
 use crate::base::slot_table::SlotTable;
 use crate::base::sync::lock;
 use crate::context::slot::Slot;
-use crate::queue::Queue;
 use crate::queue::recorded::RecordedEvent;
+use crate::queue::{Queue, background};
 
 static PENDING: SlotTable<Pending> = SlotTable::new();
 
@@ -20,6 +21,7 @@ static PENDING: SlotTable<Pending> = SlotTable::new();
 struct Pending {
     bytes: AtomicUsize,
     frees: Mutex<VecDeque<Free>>,
+    is_watched: AtomicBool,
 }
 
 struct Free {
@@ -40,14 +42,31 @@ pub(super) fn has_room(queue: &Queue) -> bool {
 
 /// Has `finish` run, with some internal stream of the slot, after the events. `bytes` is not zero.
 pub(super) fn add(
-    slot: &Slot,
+    slot: &'static Slot,
     events: Vec<RecordedEvent>,
     bytes: usize,
     finish: impl FnOnce(&Queue) + Send + 'static,
 ) {
     let pending = PENDING.get_or_init(slot.index, Pending::default);
-    pending.bytes.fetch_add(bytes, Relaxed);
+    pending.bytes.fetch_add(bytes, SeqCst);
     lock(&pending.frees).push_back(Free { events, bytes, finish: Box::new(finish) });
+    watch(slot);
+}
+
+/// Has the background thread finish the frees, if there are many.
+pub(super) fn watch(slot: &'static Slot) {
+    let Some(pending) = PENDING.get(slot.index) else { return };
+    let must_start = move || {
+        pending.bytes.load(SeqCst) > usage::of(slot).limit.load(Relaxed) / 8
+            && !pending.is_watched.swap(true, SeqCst)
+    };
+    if must_start() {
+        background::keep_trying(move || {
+            let polled = slot.in_background(|| pending.finish(Queue::service_of(slot), usize::MAX));
+            pending.is_watched.store(false, SeqCst);
+            polled.is_none() || !must_start()
+        });
+    }
 }
 
 /// Finishes frees whose events are done, for `queue` if that is internal. False if there are none.

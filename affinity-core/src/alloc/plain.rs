@@ -14,7 +14,7 @@ impl Allocator for Plain {
 
     /// The free is not queued, so the host waits for the last use.
     fn free(resource: &mut Resource) {
-        let (slot, address, mut resource) = (resource.slot, resource.extent.start, resource.take());
+        let (slot, address, resource) = (resource.slot, resource.extent.start, resource.take());
         slot.captures.after(move || {
             slot.run_in_drop(|| {
                 resource.synchronize()?;

@@ -7,7 +7,7 @@ use crate::context::slot::Slot;
 use crate::queue::Queue;
 
 /// The largest block of the first pool.
-pub(super) const SMALL: usize = 1 << 20;
+pub(crate) const SMALL: usize = 1 << 20;
 
 fn index(bytes: usize) -> usize {
     usize::from(bytes > SMALL)
@@ -63,11 +63,11 @@ pub(super) fn disown(slot: &Slot, bytes: usize) {
 pub(super) fn spare(slot: &Slot) -> Result<usize> {
     // SAFETY: the slot keeps its pools alive, and `with` binds its context.
     let spare = |&pool| unsafe { slot.driver.pool_spare(pool) };
-    slot.with(|| slot.pools.iter().flatten().map(spare).sum())
+    slot.with(|| slot.distinct_pools().iter().map(spare).sum())
 }
 
 pub(super) fn trim(slot: &Slot) -> Result<()> {
     // SAFETY: as above.
     let trim = |&pool| unsafe { slot.driver.trim_pool(pool) };
-    slot.with(|| slot.pools.iter().flatten().try_for_each(trim))
+    slot.with(|| slot.distinct_pools().iter().try_for_each(trim))
 }

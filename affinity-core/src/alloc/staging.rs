@@ -65,6 +65,16 @@ pub fn set_staging_limit(bytes: usize) {
     }
 }
 
+/// Unpins the idle chunks that were pinned through a slot.
+pub(crate) fn release_chunks_of(slot: &Slot) {
+    reclaim();
+    let mut chunks = lock(&CHUNKS);
+    let theirs: Vec<_> =
+        chunks.idle.extract_if(.., |chunk| chunk.slot.index == slot.index).collect();
+    chunks.made -= theirs.len();
+    drop(chunks);
+}
+
 /// Whether half the chunks that the limit allows are on loan.
 pub(crate) fn is_scarce() -> bool {
     let chunks = lock(&CHUNKS);

@@ -80,7 +80,7 @@ impl Temporaries {
         }
         let (capture, capture_id, is_shared) = (Arc::downgrade(&self), queue.id, self.is_shared);
         let place = Place { capture, capture_id, is_shared, pieces: Pieces::new(pieces) };
-        let resource = Resource::temporary(self.owner.clone(), extent, Box::new(place));
+        let resource = Resource::temporary(&self.owner, extent, Box::new(place));
         let buffer = Buffer {
             resource: resource.clone(),
             is_reused,

@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::usage;
+use super::{release, usage};
 use crate::Result;
 use crate::base::slot_table::SlotTable;
 use crate::base::sync::lock;
@@ -68,6 +68,9 @@ pub(super) fn count(slot: &Slot, pool: usize, bytes: usize, is_live: bool) {
     let live = pool.live.fetch_add(change, Relaxed).wrapping_add(change);
     if live.abs_diff(pool.base.load(Relaxed)) > usage::of(slot).limit.load(Relaxed) / 16 {
         slot.run_in_drop(|| update(slot));
+        if !is_live {
+            release::soon(of(slot).slot);
+        }
     }
 }
 
@@ -82,8 +85,11 @@ pub(super) fn update(slot: &Slot) -> Result<()> {
     });
     let usage = usage::of(slot);
     let shares = shares(usage.limit.load(Relaxed), usage.below_peak(), freed);
-    for (index, &pool) in slot.pools.iter().flatten().enumerate() {
-        let threshold = live[index].saturating_add(shares[index]);
+    let wanted = [0, 1].map(|index| live[index].saturating_add(shares[index]));
+    for (index, &pool) in slot.distinct_pools().iter().enumerate() {
+        let serves_both = slot.distinct_pools().len() == 1;
+        let threshold =
+            if serves_both { wanted[0].saturating_add(wanted[1]) } else { wanted[index] };
         if threshold != set[index] {
             // SAFETY: the slot keeps its pools alive, and the caller has bound its context.
             unsafe { slot.driver.set_pool_threshold(pool, threshold) }?;

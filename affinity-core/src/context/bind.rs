@@ -178,6 +178,15 @@ impl Slot {
         }
     }
 
+    /// Runs `job` where nobody expects a driver call, so that it breaks no capture of other code and
+    /// the context lasts. `None` on a lost device.
+    pub(crate) fn in_background<R>(&'static self, job: impl FnOnce() -> R) -> Option<R> {
+        let _hold = self.hold::<false>();
+        self.check().ok()?;
+        let _relaxed = relax(self.driver).map_err(|error| self.defer(error)).ok();
+        Some(job())
+    }
+
     /// [`Slot::with`] for a `Drop`. A failure is tried once more, and kept for the next
     /// `synchronize`. False if the calls never succeeded, as on a lost device.
     #[inline]

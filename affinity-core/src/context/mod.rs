@@ -4,6 +4,7 @@ pub(crate) mod async_error;
 pub(crate) mod bind;
 pub(crate) mod captures;
 pub(crate) mod entered;
+pub(crate) mod holds;
 pub(crate) mod peer_access;
 pub(crate) mod slot;
 pub(crate) mod unmatched;

@@ -90,7 +90,7 @@ impl Access {
     /// None if there is no such memory, or it is not ours to open.
     fn to(memory: Memory, user: &'static Slot, owner: &'static Slot) -> Result<Vec<Self>> {
         let pools = match (memory, owner.pools) {
-            (Memory::Own, Some(pools)) => pools.map(Some).to_vec(),
+            (Memory::Own, Some(_)) => owner.distinct_pools().iter().copied().map(Some).collect(),
             (Memory::Own, None) if user.adopted || owner.adopted => Vec::new(),
             (Memory::Own | Memory::Plain, _) => vec![None],
             (Memory::DefaultPool, _) if !owner.properties.has_pools => Vec::new(),

@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Mutex, OnceLock};
 
 use super::captures::Captures;
+use super::holds::{Hold, Holds};
 use crate::base::process;
 use crate::base::sync::lock;
 use crate::driver::{Context, Driver, Properties, RawPool, code};
@@ -23,7 +24,7 @@ pub(crate) struct Identity {
     pub(crate) properties: Properties,
     pub(crate) total_memory: usize,
     pub(crate) priority_levels: u32,
-    /// For small blocks, and for large ones.
+    /// For small blocks, and for large ones. They are one pool if the process has few addresses.
     pub(crate) pools: Option<[RawPool; 2]>,
 }
 
@@ -36,6 +37,7 @@ pub(crate) struct Slot {
     /// The first failure that had no caller to go to.
     deferred: Mutex<Option<Error>>,
     pub(crate) captures: Captures,
+    pub(crate) holds: Holds,
 }
 
 impl Deref for Slot {
@@ -55,6 +57,30 @@ impl Slot {
             lost: OnceLock::new(),
             deferred: Mutex::default(),
             captures: Captures::default(),
+            holds: Holds::default(),
+        }
+    }
+
+    /// Keeps the context from being released. If it has been already, the slot is no longer usable.
+    #[inline]
+    pub(crate) fn hold<const IS_TOKEN: bool>(&'static self) -> Hold<IS_TOKEN> {
+        if self.adopted { self.holds.take() } else { Hold::default() }
+    }
+
+    /// [`Slot::hold`] for a token that may be used at any later time.
+    #[inline]
+    pub(crate) fn keep_for_good(&self) {
+        if self.adopted {
+            self.holds.keep_for_good();
+        }
+    }
+
+    /// Its pools, each once.
+    pub(crate) fn distinct_pools(&self) -> &[RawPool] {
+        match &self.pools {
+            Some(pools) if pools[0] == pools[1] => &pools[..1],
+            Some(pools) => pools,
+            None => &[],
         }
     }
 

@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 
 use super::state::{AnyThread, Bound, Capturing, Idle, Task};
+use crate::context::slot::Slot;
 use crate::queue::Queue;
 use crate::registry;
 use crate::{ANY, Error, ErrorKind, Result};
@@ -50,20 +51,27 @@ unsafe impl<const N: usize, S: AnyThread> Sync for Device<N, S> {}
 impl<const N: usize, S> std::panic::RefUnwindSafe for Device<N, S> {}
 
 impl<const N: usize> Device<N> {
+    /// A slot's own token, for a user. The caller sees to it that `N` is that slot or `ANY`.
+    #[inline]
+    pub(crate) fn of_slot(slot: &'static Slot) -> &'static Self {
+        slot.keep_for_good();
+        Self::from_queue(Queue::root_of(slot))
+    }
+
     /// Opens slot `N`, on the first call, and gives its own token.
     ///
     /// It touches that GPU only and leaves nothing bound. The token's stream is shared by all
     /// threads, and is ordered with CUDA's legacy NULL stream.
     #[inline]
     pub fn open() -> Result<&'static Self> {
-        registry::root(N).map(Self::from_queue)
+        registry::root(N).map(|root| Self::of_slot(root.slot))
     }
 }
 
 impl Device<ANY> {
     /// [`open`](Self::open), for a slot chosen at run time.
     pub fn pick(slot: usize) -> Result<&'static Self> {
-        registry::root(slot).map(Self::from_queue)
+        registry::root(slot).map(|root| Self::of_slot(root.slot))
     }
 
     /// Opens every slot of the map, and lists them in order. Adopted contexts are not listed.
@@ -111,7 +119,7 @@ impl<const N: usize, S> Device<N, S> {
     /// The slot's own token, as `open` gives it, to keep in a struct.
     #[inline]
     pub fn root(&self) -> &'static Device<N> {
-        Device::from_queue(Queue::root_of(self.queue.slot))
+        Device::of_slot(self.queue.slot)
     }
 
     /// The same token, with its slot known at run time only.

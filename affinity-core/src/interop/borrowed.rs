@@ -76,7 +76,7 @@ impl Loan {
     /// Memory that other code uses and frees in order with the stream `owner`.
     pub(super) fn new(owner: &Queue, extent: Range<u64>, listener: Option<Listener>) -> Self {
         let resource =
-            Resource::new(owner.share(), extent, Release::External(Lender::new(owner, listener)));
+            Resource::new(owner, extent, Release::External(Lender::new(owner, listener)));
         Self { resource, reusable: false }
     }
 

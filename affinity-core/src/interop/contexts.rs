@@ -1,22 +1,25 @@
 //! cudarc's contexts: their slots, and dropping what belongs to one.
 
-use std::sync::{Arc, Mutex};
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
 
 use cudarc::driver::CudaContext;
 
 use crate::base::process;
-use crate::base::sync::lock;
+use crate::base::slot_table::SlotTable;
 use crate::context::bind::{relax, with_context};
 use crate::context::slot::Slot;
 use crate::driver::Context;
 use crate::driver::cuda::Cuda;
+use crate::queue::background;
 use crate::registry;
 use crate::registry::adopt::adopt;
+use crate::registry::close::{close, empty_caches};
 use crate::{Error, ErrorKind, Result};
 
-/// The slot of a cudarc context, which stays alive for good.
+/// The slot of a cudarc context, which stays alive as long as anything needs it.
 pub(super) fn adopt_cudarc(context: &Arc<CudaContext>) -> Result<&'static Slot> {
-    static KEPT: Mutex<Vec<Arc<CudaContext>>> = Mutex::new(Vec::new());
+    static KEPT: SlotTable<()> = SlotTable::new();
 
     let map = registry::map()?;
     if map.driver.host().is_some() {
@@ -25,15 +28,39 @@ pub(super) fn adopt_cudarc(context: &Arc<CudaContext>) -> Result<&'static Slot> 
         return Err(Error::new(ErrorKind::Configuration, message));
     }
     // SAFETY: the `Arc` keeps the context alive for now. From then on the slot retains a primary
-    // one, and `KEPT` holds any other.
+    // one, and `keep_while_needed` holds any other.
     let slot = unsafe { adopt(map, Context(context.cu_ctx() as usize)) }?;
     if !context.is_primary() {
-        let mut kept = lock(&KEPT);
-        if !kept.iter().any(|kept| Arc::ptr_eq(kept, context)) {
-            kept.push(context.clone());
-        }
+        KEPT.get_or_init(slot.index, || keep_while_needed(slot, context.clone()));
     }
     Ok(slot)
+}
+
+/// Holds a context until cudarc's other users have dropped it and nothing of ours is left in it.
+/// Nothing tells us of their drops, so the background thread looks.
+fn keep_while_needed(slot: &'static Slot, context: Arc<CudaContext>) {
+    // A default stream's queue is found by this address, so it must not be used again.
+    std::mem::forget(Arc::downgrade(&context));
+    // With no thread to run the job, the context stays for good.
+    let mut context = ManuallyDrop::new(Some(context));
+    let mut left = None;
+    background::keep_trying(move || {
+        let counts = slot.holds.counts();
+        if counts.tokens > 0 || context.as_ref().is_some_and(|it| Arc::strong_count(it) > 1) {
+            left = None;
+            return slot.holds.has_static_token();
+        }
+        if left != Some(counts) {
+            slot.in_background(|| empty_caches(slot));
+            left = Some(slot.holds.counts());
+        }
+        let is_closed = close(slot);
+        if let Some(context) = context.take_if(|_| is_closed) {
+            // SAFETY: the `Arc` keeps its context alive.
+            unsafe { discard(slot.context, context) };
+        }
+        is_closed
+    });
 }
 
 /// Drops a cudarc object of `context`, which would leave that context bound. Where the driver cannot
@@ -42,15 +69,13 @@ pub(super) fn adopt_cudarc(context: &Arc<CudaContext>) -> Result<&'static Slot> 
 /// # Safety
 /// `value` keeps `context` alive.
 pub(super) unsafe fn discard<V>(context: Context, value: V) {
-    let value = std::mem::ManuallyDrop::new(value);
+    let value = ManuallyDrop::new(value);
     if process::is_running()
         && let Ok(cuda) = Cuda::get()
         && let Ok(_relaxed) = relax(cuda)
     {
         // SAFETY: the value keeps the context alive until it has been bound. A `Drop` has nobody to
         // report a failure to.
-        drop(unsafe {
-            with_context(cuda, context, || drop(std::mem::ManuallyDrop::into_inner(value)))
-        });
+        drop(unsafe { with_context(cuda, context, || drop(ManuallyDrop::into_inner(value))) });
     }
 }

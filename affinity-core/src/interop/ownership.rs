@@ -106,8 +106,9 @@ impl<const N: usize, T: 'static> DeviceVec<N, T> {
             Err(error) => return Err(error.returning(self)),
         }
         if temporaries::is_temporary(resource) {
+            let device = Device::<N>::from_queue(Queue::root_of(resource.slot));
             let copy = refuse_if_in_graph(resource)
-                .and_then(|()| self.device().try_run(|gpu| gpu.duplicate(&self)));
+                .and_then(|()| device.try_run(|gpu| gpu.duplicate(&self)));
             let handed = copy.and_then(|copy| copy.alias(stream).map(|slice| (copy, slice)));
             let (copy, slice) = handed.map_err(|error| error.returning(self))?;
             sole(&mut copy.into_resource()).disown();

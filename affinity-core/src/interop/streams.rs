@@ -62,7 +62,7 @@ impl Drop for CudarcStream {
 ///
 /// The key is the address of the `CudaStream`, which the queue's `Weak` keeps from being used again,
 /// as a `CUstream` may be. cudarc makes a new object at each call for a default stream, so that has
-/// a key in its context's handle, and stays for good as the context does.
+/// a key made from its context, and stays for good.
 static QUEUES: Mutex<BTreeMap<usize, Arc<Queue>>> = Mutex::new(BTreeMap::new());
 
 thread_local! {
@@ -91,7 +91,7 @@ pub(super) fn as_cudarc(queue: &Queue, context: &Arc<CudaContext>) -> Option<Arc
 pub(super) fn queue_of(stream: &Arc<CudaStream>) -> Result<&Queue> {
     process::check()?;
     let key = match raw(stream.cu_stream()) {
-        default if default.is_default() => stream.context().cu_ctx() as usize + default.0,
+        default if default.is_default() => context_key(stream.context()) + default.0,
         _ => Arc::as_ptr(stream) as usize,
     };
     let recent = RECENT.try_with(|recent| {
@@ -103,6 +103,12 @@ pub(super) fn queue_of(stream: &Arc<CudaStream>) -> Result<&Queue> {
     };
     // SAFETY: `QUEUES` holds the queue while the stream lives, and the result borrows the stream.
     Ok(unsafe { &*queue })
+}
+
+#[inline]
+fn context_key(context: &Arc<CudaContext>) -> usize {
+    // A primary context can have many objects, and any other's handle may be used again after it.
+    if context.is_primary() { context.cu_ctx() as usize } else { Arc::as_ptr(context) as usize }
 }
 
 #[cold]
@@ -160,8 +166,7 @@ impl<const N: usize> Device<N> {
     /// A token whose work goes to a cudarc stream, if that is on device `N` or `N` is [`ANY`].
     ///
     /// After the first call for a stream it takes no lock and makes no driver call, so each ported
-    /// function can ask anew. The stream's context gets [a slot](crate::interop#slots) and stays
-    /// alive for good.
+    /// function can ask anew. The stream's context gets [a slot](crate::interop#slots).
     ///
     /// For the [per-thread stream](crate::interop#the-per-thread-stream), work goes to the calling thread's.
     ///
@@ -178,11 +183,13 @@ impl<const N: usize> Device<N> {
         check_fixed::<N>(queue.slot.index).map(|()| Self::from_queue(queue))
     }
 
-    /// [`from_cudarc`](Self::from_cudarc) for a context's default stream.
+    /// [`from_cudarc`](Self::from_cudarc) for a context's default stream. The token is `'static`, so the
+    /// context stays alive for good.
     pub fn from_cudarc_context(context: &Arc<CudaContext>) -> Result<&'static Self> {
         process::check()?;
         let stream = context.default_stream();
-        let token = Self::from_cudarc(&stream).map(std::ptr::from_ref);
+        let token = Self::from_cudarc(&stream).inspect(|token| token.queue().slot.keep_for_good());
+        let token = token.map(std::ptr::from_ref);
         // SAFETY: a stream keeps its context alive.
         unsafe { discard(Context(context.cu_ctx() as usize), stream) };
         // SAFETY: a default stream's queue stays in `QUEUES` for good.

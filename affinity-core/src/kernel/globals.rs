@@ -84,7 +84,7 @@ impl Globals {
                 )),
                 Some((address, _)) => {
                     let extent = address..address + bytes as u64;
-                    Ok(Resource::new(Queue::service_of(slot).clone(), extent, Release::Nothing))
+                    Ok(Resource::new(Queue::service_of(slot), extent, Release::Module))
                 }
             };
             taken.push(symbol);

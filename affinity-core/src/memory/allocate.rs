@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use bytemuck::Pod;
 
 use crate::alloc::buffers::{self, MemoryUse};
-use crate::alloc::{self, ALIGNMENT, usage};
+use crate::alloc::{self, ALIGNMENT, handles, usage};
 use crate::base::size::byte_size;
 use crate::track::resource::Release;
 use crate::{Active, Device, DeviceVec, Error, Result};
@@ -47,8 +47,8 @@ impl<const N: usize, S> Device<N, S> {
         usage::of(self.queue().slot).limit.load(Ordering::Relaxed)
     }
 
-    /// Sets [`pool_limit`](Self::pool_limit). The driver takes the excess back at each synchronize, in
-    /// blocks of its own choosing.
+    /// Sets [`pool_limit`](Self::pool_limit). The driver takes the excess back, in blocks of its own
+    /// choosing, at the next synchronize or soon after the frees have run.
     pub fn set_pool_limit(&self, bytes: usize) -> Result<()> {
         buffers::set_limit(self.queue().slot, bytes)
     }
@@ -61,7 +61,10 @@ impl<const N: usize, S> Device<N, S> {
     /// Waits for the device, and gives [`pool_spare`](Self::pool_spare) back to the driver, for other
     /// libraries and processes. An allocation does this by itself before it reports no memory.
     pub fn trim_pool(&self) -> Result<()> {
-        buffers::trim(self.queue().slot)
+        let slot = self.queue().slot;
+        slot.check()?;
+        handles::release_surplus(slot);
+        buffers::trim(slot)
     }
 
     /// How much memory this device has in buffers, cached and in graphs, and the peak.

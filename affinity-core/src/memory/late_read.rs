@@ -39,10 +39,8 @@ impl Drop for Counted {
 /// # Safety
 /// The host range is valid during the call, and the device's is bound and ordered on `queue`.
 pub(super) unsafe fn upload_a_copy(queue: &Queue, upload: HostCopy) -> Result<bool> {
-    // SAFETY: the queue keeps its stream alive, and the caller has bound its context.
-    let is_idle = || unsafe { queue.slot.driver.query_stream(queue.stream) };
     let bytes = upload.bytes();
-    if bytes >= LARGE || (bytes >= WORTH_ASKING && is_idle()?) {
+    if bytes >= LARGE || (bytes >= WORTH_ASKING && queue.is_idle()?) {
         return Ok(false);
     }
     let Some(counted) = Counted::new(bytes) else { return Ok(false) };

@@ -17,8 +17,9 @@ use crate::{Active, Device, Error, Result};
 /// [`upload_pinned`](Device::upload_pinned) and [`download_pinned`](Device::download_pinned) take it
 /// by value and give it back when the copy has ended, so the host cannot touch it meanwhile.
 ///
-/// Keep these and reuse them. Pinning takes about 0.4 ms per MiB. Unpinning, on drop, waits for the
-/// kernels that the device has queued, and the driver holds up other threads' copies meanwhile.
+/// Keep these and reuse them, as pinning takes about 0.4 ms per MiB. Unpinning would wait for queued
+/// kernels and hold up other threads' copies. So one that is dropped while our streams are busy stays pinned
+/// until they are idle, and serves [`pinned`](Device::pinned) meanwhile. Beyond 1 GiB of those, a drop waits.
 ///
 /// Where the driver does not support `cuMemHostRegister`, the memory stays pageable. Copies are
 /// still right, but slower, and may block when they are queued.
@@ -49,6 +50,8 @@ impl<T: Pod> PinnedVec<T> {
     }
 
     /// Unpins the elements. A `Vec` that came from [`pin`](Device::pin) comes back without a copy.
+    ///
+    /// Unlike a drop, it waits for queued kernels. To go on at once, copy the elements with `to_vec`.
     pub fn into_vec(self) -> Vec<T> {
         let Self { pinned, len, capacity, element } = self;
         match pinned.unpin() {
@@ -98,10 +101,7 @@ impl<const N: usize, S> Device<N, S> {
     where
         S: Active,
     {
-        let bytes = byte_size::<T>(len)?;
-        let pinned =
-            Pinned::new(self.queue().slot, HostBlock::zeroed(bytes, align_of::<T>())?, bytes)
-                .map_err(|(error, _)| error)?;
+        let pinned = Pinned::zeroed(self.queue().slot, byte_size::<T>(len)?, align_of::<T>())?;
         Ok(PinnedVec { pinned, len, capacity: len, element: PhantomData })
     }
 

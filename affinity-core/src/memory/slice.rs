@@ -4,7 +4,6 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use super::region::Region;
-use crate::queue::Queue;
 use crate::track::usage::Use;
 use crate::{ANY, Device, Result};
 
@@ -98,7 +97,7 @@ impl<const N: usize, T> DeviceSlice<N, T> {
     /// The own token of the device that holds the elements.
     #[inline]
     pub fn device(&self) -> &'static Device<N> {
-        Device::from_queue(Queue::root_of(self.region().resource().slot))
+        Device::of_slot(self.region().resource().slot)
     }
 
     /// The same elements, with their slot known at run time only.

@@ -7,7 +7,7 @@ use bytemuck::Pod;
 
 use crate::base::size::same_length;
 use crate::queue::recorded::RecordedEvent;
-use crate::queue::{deferred_drop, reactor, results};
+use crate::queue::{background, reactor, results};
 use crate::track::escape::Call;
 use crate::track::usage::Use;
 use crate::{Active, Buffer, BufferMut, Device, NotCapturing, PinnedVec, Result, Waiting};
@@ -74,7 +74,7 @@ impl<H: Send + Sync + 'static> IntoFuture for Transfer<H> {
 impl<H: Send + Sync + 'static> Drop for Transfer<H> {
     fn drop(&mut self) {
         if let Some(host) = self.host.take() {
-            drop(reactor::after(self.event.clone(), move || deferred_drop::drop_later(host)));
+            drop(reactor::after(self.event.clone(), move || background::drop_later(host)));
         }
     }
 }

@@ -88,11 +88,11 @@ fn leave_to_graphs(buffer: &Arc<Resource>) {
     match &buffer.release {
         Release::Allocator(hooks) => (hooks.leave_to_graphs)(buffer),
         Release::Temporary(place) => place.owner_dropped(buffer),
-        // It is a module's variable, which this buffer did not own.
+        // It is a module's variable, which this buffer did not own, or it is empty.
         _ => return,
     }
     stale::owner_dropped(buffer);
 }
 
 // SAFETY: `DeviceVec` is a transparent wrapper of a region, whatever its `N`.
-tagged!(unsafe [T: 'static] DeviceVec<ANY, T>, DeviceVec<N, T>, "buffer", |it| it.device().slot());
+tagged!(unsafe [T: 'static] DeviceVec<ANY, T>, DeviceVec<N, T>, "buffer", |it| it.slot());

@@ -12,7 +12,7 @@ use super::exchange::Exchange;
 use crate::base::sync::lock;
 use crate::context::slot::Slot;
 use crate::context::unmatched::Unmatched;
-use crate::queue::deferred_drop::drop_later;
+use crate::queue::background::drop_later;
 use crate::{Error, ErrorKind, Result};
 
 /// A rank of this process, as the others see it.

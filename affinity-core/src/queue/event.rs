@@ -2,6 +2,7 @@
 
 use super::Queue;
 use crate::Result;
+use crate::context::holds::Hold;
 use crate::context::slot::Slot;
 use crate::driver::RawEvent;
 
@@ -9,11 +10,16 @@ use crate::driver::RawEvent;
 pub(crate) struct OwnedEvent {
     pub(crate) slot: &'static Slot,
     raw: RawEvent,
+    _hold: Hold,
 }
 
 impl OwnedEvent {
     pub(crate) fn new(slot: &'static Slot, timing: bool) -> Result<Self> {
-        slot.with(|| slot.driver.create_event(timing)).map(|raw| Self { slot, raw })
+        slot.with(|| slot.driver.create_event(timing)).map(|raw| Self {
+            slot,
+            raw,
+            _hold: slot.hold(),
+        })
     }
 
     pub(crate) fn raw(&self) -> RawEvent {

@@ -7,8 +7,8 @@ use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
+use super::background::drop_later;
 use super::chain::Chain;
-use super::deferred_drop::drop_later;
 use super::per_thread::this_thread;
 use super::{Kind, Queue};
 use crate::Result;

@@ -1,24 +1,27 @@
 //! Streams and their events, without types. A device token is a reference to a [`Queue`].
 
+pub(crate) mod background;
 mod chain;
-pub(crate) mod deferred_drop;
 pub(crate) mod event;
 pub(crate) mod external_graph;
-pub(crate) mod free_blocks;
+pub(crate) mod owner;
 pub(crate) mod peer_writes;
 pub(crate) mod per_thread;
 pub(crate) mod reactor;
 pub(crate) mod recorded;
 pub(crate) mod results;
+pub(crate) mod streams;
 
 use std::any::Any;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Weak};
 
 use crate::base::slot_table::SlotTable;
+use crate::context::holds::Hold;
 use crate::context::slot::Slot;
 use crate::driver::RawStream;
 use crate::{Error, ErrorKind, Result};
+use owner::Owner;
 
 /// Whose stream it is, which decides when an event may be recorded on it.
 pub(crate) enum Kind {
@@ -62,26 +65,38 @@ pub(crate) struct Queue {
     /// Unique in this process, unlike a handle, and never 0.
     pub(crate) id: u64,
     pub(crate) kind: Kind,
-    pub(crate) free_blocks: free_blocks::FreeBlocks,
+    pub(crate) owner: Arc<Owner>,
     /// Counts the events recorded here.
     sequence: AtomicU64,
-    this: Weak<Queue>,
+    _hold: Hold,
 }
 
 impl Queue {
     /// Takes a live stream of the slot's context, to destroy it unless it is external.
     pub(crate) fn wrap(slot: &'static Slot, stream: RawStream, kind: Kind) -> Arc<Self> {
+        Self::new(slot, stream, kind, Hold::default())
+    }
+
+    fn new(slot: &'static Slot, stream: RawStream, kind: Kind, hold: Hold) -> Arc<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-        Arc::new_cyclic(|this| Self {
+        let queue = Arc::new_cyclic(|this| Self {
             slot,
             stream,
             id,
             kind,
-            free_blocks: free_blocks::FreeBlocks::default(),
+            owner: Arc::new(Owner::new(id, this.clone())),
             sequence: AtomicU64::new(0),
-            this: this.clone(),
-        })
+            _hold: hold,
+        });
+        if queue.runs_our_work() {
+            streams::add(slot, &queue.owner);
+        }
+        queue
+    }
+
+    fn runs_our_work(&self) -> bool {
+        matches!(self.kind, Kind::Internal | Kind::Collective)
     }
 
     /// Gives a slot that is being opened its two streams.
@@ -104,13 +119,13 @@ impl Queue {
     /// Makes a non-blocking stream.
     pub(crate) fn create(slot: &'static Slot, priority: u32, kind: Kind) -> Result<Arc<Self>> {
         slot.with(|| slot.driver.create_stream(false, priority))
-            .map(|stream| Self::wrap(slot, stream, kind))
+            .map(|stream| Self::new(slot, stream, kind, slot.hold()))
     }
 
     #[inline]
     pub(crate) fn share(&self) -> Arc<Self> {
-        let this = self.this.as_ptr();
-        // SAFETY: a queue only exists in the `Arc` that `wrap` made, which the borrow shows to be
+        let this = self.owner.queue.as_ptr();
+        // SAFETY: a queue only exists in the `Arc` that `new` made, which the borrow shows to be
         // alive, and only `Drop`, which does not call this, has one whose count is zero.
         unsafe {
             Arc::increment_strong_count(this);
@@ -155,6 +170,12 @@ impl Queue {
         self.slot.with(|| unsafe { self.slot.driver.is_capturing(self.stream) })
     }
 
+    /// Whether all its work is over. It is not being captured.
+    pub(crate) fn is_idle(&self) -> Result<bool> {
+        // SAFETY: the queue keeps its stream alive, and `with` binds its context.
+        self.slot.with(|| unsafe { self.slot.driver.query_stream(self.stream) })
+    }
+
     /// Makes sure that nothing queued here touches memory any more, for a caller that has failed
     /// and is about to let go of some. If even that fails, the device is given up.
     #[cold]
@@ -183,8 +204,19 @@ fn cannot_capture(what: &str) -> Error {
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        if let Some(on_drop) = self.free_blocks.on_drop.get() {
+        let is_listed = self.runs_our_work() && self.slot.is_usable();
+        if let Some(on_drop) = self.owner.on_drop.get().filter(|_| is_listed) {
             on_drop(self);
+        }
+        let end = || (!self.is_idle()?).then(|| self.record()).transpose();
+        let end = is_listed.then(end).unwrap_or(Ok(None)).unwrap_or_else(|error| {
+            self.slot.defer(error);
+            self.drain();
+            None
+        });
+        self.owner.end.get_or_init(|| end);
+        if is_listed {
+            streams::remove(self.slot, self.id);
         }
         if !matches!(self.kind, Kind::External(_)) {
             // SAFETY: the stream is ours and has no other user. The driver lets its work finish.

@@ -37,6 +37,12 @@ fn spare(slot: &Slot) -> MutexGuard<'static, Vec<Arc<Record>>> {
     lock(SPARE.get_or_init(slot.index, Mutex::default))
 }
 
+/// Destroys a slot's unused events.
+pub(crate) fn drop_spare(slot: &Slot) {
+    let events = std::mem::take(&mut *spare(slot));
+    drop(events);
+}
+
 /// An event after all that one stream had been given. It is not recorded again while it is held, and
 /// it outlives the stream.
 #[derive(Clone)]
@@ -137,6 +143,11 @@ impl RecordedEvent {
                     slot.defer(error);
                     !slot.is_usable()
                 })
+    }
+
+    /// Waits even for an event that is known to be done, so that the driver's pools release memory.
+    pub(crate) fn wait_in_driver(&self) -> Result<()> {
+        self.0.event.synchronize()
     }
 
     /// Blocks until the event is done. Even after an `Err`, the work before it touches no memory:

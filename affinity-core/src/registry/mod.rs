@@ -1,6 +1,7 @@
 //! The open slots: those of the device map, and those of adopted contexts.
 
 pub(crate) mod adopt;
+pub(crate) mod close;
 pub(crate) mod map;
 mod open;
 mod spec;

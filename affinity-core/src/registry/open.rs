@@ -6,7 +6,7 @@ use crate::alloc::threshold;
 use crate::base::env::is_switched_on;
 use crate::context::bind::{relax, restore};
 use crate::context::slot::{Identity, Slot};
-use crate::driver::{Context, Driver, RawPool, RawStream};
+use crate::driver::{Context, Driver, RawPool, RawStream, code};
 use crate::queue::Queue;
 use crate::{Error, ErrorKind, Result};
 
@@ -37,7 +37,7 @@ pub(super) fn open(
 ) -> Result<Arc<Queue>> {
     let identity = acquire(driver, index, gpu, origin).map_err(|error| {
         let kind = match error.driver_code() {
-            Some(crate::driver::code::OUT_OF_MEMORY) => ErrorKind::OutOfMemory,
+            Some(code::OUT_OF_MEMORY) => ErrorKind::OutOfMemory,
             _ => error.kind(),
         };
         error.reworded(kind, |why| format!("device {index} (GPU {gpu}) could not be opened: {why}"))
@@ -50,6 +50,33 @@ pub(super) fn open(
         slot.defer(error);
     }
     Ok(Queue::root_of(slot).clone())
+}
+
+/// Makes a pool, and has it reserve its addresses, which are twice the GPU's memory. A process may not
+/// have enough for two pools on each GPU, and that must show now.
+///
+/// # Safety
+/// The stream is live, and its context is current.
+unsafe fn add_pool(
+    driver: &dyn Driver,
+    gpu: usize,
+    stream: RawStream,
+    threshold: usize,
+) -> Result<RawPool> {
+    let pool = driver.create_pool(gpu)?;
+    // SAFETY: the pool was just made, and nothing uses its one block.
+    unsafe {
+        let try_out = || {
+            let block = driver.allocate_async(pool, 1, stream)?;
+            driver
+                .free_async(block, stream)
+                .inspect_err(|_| drop(driver.free_async(block, stream)))?;
+            // A new pool keeps nothing at a wait.
+            driver.synchronize_stream(stream)?;
+            driver.set_pool_threshold(pool, threshold)
+        };
+        try_out().map(|()| pool).inspect_err(|_| drop(driver.destroy_pool(pool)))
+    }
 }
 
 fn acquire(
@@ -81,10 +108,11 @@ fn acquire(
             made.streams.push(driver.create_stream(blocking, 0)?);
         }
         for threshold in threshold::initial(total_memory).into_iter().filter(|_| pooled) {
-            let pool = driver.create_pool(gpu)?;
-            made.pools.push(pool);
-            // SAFETY: the pool was just made, in the current context.
-            unsafe { driver.set_pool_threshold(pool, threshold) }?;
+            // SAFETY: the stream was just made, in the current context.
+            match unsafe { add_pool(driver, gpu, made.streams[1], threshold) } {
+                Err(error) if error.driver_code() == Some(code::OUT_OF_MEMORY) => break,
+                pool => made.pools.push(pool?),
+            }
         }
         let adopted = matches!(origin, Origin::Adopted(_));
         Ok(Identity {
@@ -97,7 +125,7 @@ fn acquire(
             properties,
             total_memory,
             priority_levels,
-            pools: made.pools[..].try_into().ok(),
+            pools: made.pools.first().zip(made.pools.last()).map(|(&small, &large)| [small, large]),
         })
     };
     let identity = { furnish }();

@@ -35,7 +35,7 @@ pub struct Event<const N: usize> {
 impl<const N: usize> Event<N> {
     /// The token of the event's device.
     pub fn device(&self) -> &'static Device<N> {
-        Device::from_queue(Queue::root_of(self.event.slot))
+        Device::of_slot(self.event.slot)
     }
 
     /// Whether the work before the last [`record`](Device::record) has finished. With none, it has.
@@ -53,7 +53,8 @@ impl<const N: usize> Event<N> {
     /// are done, and is zero if `start` came later.
     pub fn elapsed_since(&self, start: &Self) -> Result<Duration> {
         let slot = self.event.slot;
-        self.device().check_slot("event", start.event.slot.index)?;
+        Device::<N>::from_queue(Queue::root_of(self.event.slot))
+            .check_slot("event", start.event.slot.index)?;
         if !(start.recorded && self.recorded) {
             return Err(Error::invalid(
                 "an event has no time until it is recorded; call `gpu.record` on both first",

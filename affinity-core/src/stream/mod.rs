@@ -8,6 +8,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use crate::alloc::buffers;
+use crate::context::holds::Hold;
 use crate::device::tagged::tagged;
 use crate::queue::{Kind, Queue, reactor, results};
 use crate::{ANY, Active, Device, Error, NotCapturing, Result, Waiting};
@@ -28,24 +29,25 @@ use crate::{ANY, Active, Device, Error, NotCapturing, Result, Waiting};
 /// # Ok::<(), affinity_core::Error>(())
 /// ```
 #[derive(Clone)]
-#[repr(transparent)]
-pub struct Stream<const N: usize>(Arc<Queue>);
+#[repr(C)]
+pub struct Stream<const N: usize>(Arc<Queue>, Hold<true>);
 
 impl<const N: usize> Stream<N> {
     /// The caller sees to it that `N` is the queue's slot or `ANY`.
     pub(crate) fn new(queue: Arc<Queue>) -> Self {
-        Self(queue)
+        let hold = queue.slot.hold();
+        Self(queue, hold)
     }
 
     /// The same stream, with its slot known at run time only.
     pub fn into_any(self) -> Stream<ANY> {
-        Stream(self.0)
+        Stream(self.0, self.1)
     }
 
     /// The same stream as device `M`'s, if that is its slot. The error holds the stream.
     pub fn into_fixed<const M: usize>(self) -> Result<Stream<M>> {
         match self.fixed::<M>() {
-            Ok(_) => Ok(Stream(self.0)),
+            Ok(_) => Ok(Stream(self.0, self.1)),
             Err(error) => Err(error.returning(self)),
         }
     }
@@ -60,7 +62,7 @@ impl<const N: usize> Deref for Stream<N> {
     }
 }
 
-// SAFETY: `Stream` is a transparent wrapper of a queue, whatever its `N`.
+// SAFETY: `Stream` has C's layout, and no field's type depends on `N`.
 tagged!(unsafe [] Stream<ANY>, Stream<N>, "stream", |it| Device::slot(it));
 
 impl<const N: usize> std::panic::UnwindSafe for Stream<N> {}

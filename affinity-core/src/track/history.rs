@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 
 use super::external_uses::ExternalUses;
 use super::range_tree::RangeTree;
-use crate::queue::Queue;
+use crate::queue::owner::Owner;
 use crate::queue::recorded::RecordedEvent;
 
 /// How many uses in a row first make a resource single-stream again. It doubles each time, so one that
@@ -17,8 +17,8 @@ const RANGES_PER_STREAM: usize = 8;
 const PRUNE_AT: usize = 32;
 
 pub(super) struct History {
-    /// The last internal stream of the resource's slot to use it, which will take its free.
-    pub(super) owner: Arc<Queue>,
+    /// The last internal stream of the resource's slot to use it, which takes its free if it is still there.
+    pub(super) owner: Arc<Owner>,
     pub(super) entries: Vec<PastUse>,
     pub(super) external: ExternalUses,
     /// How many uses in a row the owner stream has made.
@@ -90,7 +90,7 @@ fn is_finished(event: &RecordedEvent) -> bool {
 
 impl History {
     #[inline]
-    pub(super) fn new(owner: Arc<Queue>) -> Self {
+    pub(super) fn new(owner: Arc<Owner>) -> Self {
         Self {
             owner,
             entries: Vec::new(),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::Result;
 use crate::queue::Queue;
+use crate::queue::owner::Owner;
 use crate::queue::recorded::RecordedEvent;
 
 #[derive(Default)]
@@ -24,7 +25,7 @@ enum End {
     #[default]
     Over,
     /// Somewhere on an internal stream.
-    Stream(Arc<Queue>),
+    Stream(Arc<Owner>),
     Event(RecordedEvent),
 }
 
@@ -33,15 +34,18 @@ impl LastReplay {
     pub(super) fn stream_id(&self) -> Option<u64> {
         match &self.end {
             End::Over => None,
-            End::Stream(queue) => Some(queue.id),
+            End::Stream(owner) => Some(owner.id),
             End::Event(event) => Some(event.stream_id()),
         }
     }
 
     /// An event after it. If none can be recorded, it is waited for.
     pub(super) fn event(&mut self) -> Result<Option<&RecordedEvent>> {
-        if let End::Stream(queue) = &self.end {
-            self.record_on(&queue.clone())?;
+        if let End::Stream(owner) = &self.end {
+            match owner.stream() {
+                Some(queue) => self.record_on(&queue)?,
+                None => self.end = owner.end().cloned().map_or(End::Over, End::Event),
+            }
         }
         Ok(if let End::Event(event) = &self.end { Some(event) } else { None })
     }
@@ -68,7 +72,7 @@ impl LastReplay {
         match &self.end {
             _ if self.moves || !queue.is_internal() => return self.record_on(queue),
             End::Stream(same) if same.id == queue.id => {}
-            _ => self.end = End::Stream(queue.share()),
+            _ => self.end = End::Stream(queue.owner.clone()),
         }
         Ok(())
     }

@@ -59,7 +59,7 @@ mod tests {
             frees.downcast_ref::<Arc<AtomicUsize>>().unwrap().fetch_add(1, Ordering::Relaxed);
         };
         let release = Release::Handle(free, Box::new(frees.clone()));
-        Resource::new(Device::<0>::open().unwrap().queue().share(), 0..1, release)
+        Resource::new(Device::<0>::open().unwrap().queue(), 0..1, release)
     }
 
     #[test]

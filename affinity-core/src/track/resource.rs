@@ -20,9 +20,11 @@ use super::lender::Lender;
 use super::recycle;
 use super::replay_lock::ReplayLock;
 use crate::base::modelled::{AtomicU64, Mutex, lock};
+use crate::context::holds::Hold;
 use crate::context::slot::Slot;
 use crate::queue::Queue;
 use crate::queue::external_graph::Replays;
+use crate::queue::owner::Owner;
 use crate::queue::recorded::RecordedEvent;
 use crate::{Error, ErrorKind, Result};
 
@@ -51,12 +53,15 @@ pub(crate) struct Resource {
     /// The id of the one stream that uses it, or [`MULTI_STREAM`].
     single_stream: AtomicU64,
     history: Mutex<History>,
+    hold: Hold,
 }
 
 /// How a resource goes away.
 pub(crate) enum Release {
     /// It needs no clean-up.
     Nothing,
+    /// It is a variable of a module, which is never unloaded.
+    Module,
     /// It is an allocation.
     Allocator(&'static Hooks),
     /// It was allocated in a capture, as a part of other resources.
@@ -98,7 +103,9 @@ impl Resource {
     /// A resource whose past, and whose creation, is all on `owner`. That is an internal stream,
     /// unless the memory is external.
     #[inline]
-    pub(crate) fn new(owner: Arc<Queue>, extent: Range<u64>, release: Release) -> Arc<Self> {
+    pub(crate) fn new(owner: &Queue, extent: Range<u64>, release: Release) -> Arc<Self> {
+        // Borrowed memory is its owner's to keep, and a module's variables go with the context.
+        let is_ours = !matches!(release, Release::External(_) | Release::Module);
         recycle::new(|| Self {
             slot: owner.slot,
             extent,
@@ -108,13 +115,14 @@ impl Resource {
             is_dropped: AtomicBool::new(false),
             replay_lock: ReplayLock::default(),
             single_stream: AtomicU64::new(owner.id),
-            history: Mutex::new(History::new(owner)),
+            history: Mutex::new(History::new(owner.owner.clone())),
+            hold: if is_ours { owner.slot.hold() } else { Hold::default() },
         })
     }
 
     /// [`Resource::new`] in a capture. Any other use takes its replay lock, and so is known of.
     pub(crate) fn temporary(
-        owner: Arc<Queue>,
+        owner: &Queue,
         extent: Range<u64>,
         place: Box<dyn Temporary>,
     ) -> Arc<Self> {
@@ -143,7 +151,7 @@ impl Resource {
         release: Release,
     ) -> Result<Arc<Self>> {
         if queue.is_internal() {
-            Ok(Self::new(queue.share(), extent, release))
+            Ok(Self::new(queue, extent, release))
         } else {
             Self::created_multi_stream(queue, extent, release)
         }
@@ -155,7 +163,7 @@ impl Resource {
         extent: Range<u64>,
         release: Release,
     ) -> Result<Arc<Self>> {
-        let resource = Self::new(Queue::service_of(queue.slot).clone(), extent.clone(), release);
+        let resource = Self::new(Queue::service_of(queue.slot), extent.clone(), release);
         let event = queue.record().inspect_err(|_| queue.drain())?;
         resource.single_stream.store(MULTI_STREAM, Ordering::SeqCst);
         lock(&resource.history).entries.push(PastUse::new(extent, true, event));
@@ -177,7 +185,7 @@ impl Resource {
         let history = self.history_mut();
         history.clear();
         if history.owner.id != owner.id {
-            history.owner = owner.share();
+            history.owner = owner.owner.clone();
         }
     }
 
@@ -223,7 +231,7 @@ impl Resource {
         if self.single_stream.load(Ordering::SeqCst) == MULTI_STREAM {
             return Ok(());
         }
-        if history.owner.is_externally_captured()? {
+        if history.owner.stream().map_or(Ok(false), |owner| owner.is_externally_captured())? {
             let message = "this buffer's own stream is being captured, so no other stream can use it; \
                            use it on the capturing stream, or after the capture";
             return Err(Error::new(ErrorKind::Capture, message));
@@ -235,7 +243,7 @@ impl Resource {
             .owner
             .record()
             .inspect_err(|_| self.single_stream.store(history.owner.id, Ordering::SeqCst))?;
-        history.entries.push(PastUse::new(self.extent.clone(), true, event));
+        history.entries.extend(event.map(|event| PastUse::new(self.extent.clone(), true, event)));
         Ok(())
     }
 
@@ -290,8 +298,10 @@ impl Resource {
             return Ok(());
         }
         self.make_multi_stream(&mut history)?;
-        if matches!(self.release, Release::External(_)) {
-            history.owner.wait(&event)?;
+        if matches!(self.release, Release::External(_))
+            && let Some(owner) = history.owner.stream()
+        {
+            owner.wait(&event)?;
         }
         history.external.each_conflict(queue, range, write, |replays| replays.wait(&event))?;
         history.add(PastUse::new(range.clone(), write, event), &self.extent);
@@ -304,7 +314,7 @@ impl Resource {
             history.streak = 0;
         } else if history.owner.id != queue.id {
             history.streak = 0;
-            history.owner = queue.share();
+            history.owner = queue.owner.clone();
         } else if history.extend_streak() {
             self.single_stream.store(queue.id, Ordering::SeqCst);
         }
@@ -332,20 +342,16 @@ impl Resource {
 
     /// The owner stream, if no other may still be using the resource.
     #[inline]
-    pub(crate) fn sole_user(&mut self) -> Option<&Queue> {
+    pub(crate) fn sole_user(&mut self) -> Option<&Owner> {
         let History { owner, entries, .. } = self.history_mut();
         let is_behind =
             |entry: &PastUse| entry.event.stream_id() == owner.id || entry.event.is_known_done();
         entries.iter().all(is_behind).then_some(owner)
     }
 
-    pub(crate) fn owner(&mut self) -> Arc<Queue> {
-        self.history_mut().owner.clone()
-    }
-
-    /// Takes the events in its history, which cover every use if it is multi-stream.
-    pub(crate) fn take_events(&mut self) -> Vec<RecordedEvent> {
-        self.history_mut().entries.drain(..).map(|entry| entry.event).collect()
+    /// The owner stream, unless it has been dropped.
+    pub(crate) fn owner(&mut self) -> Option<Arc<Queue>> {
+        self.history_mut().owner.stream()
     }
 
     /// Events that cover every use.
@@ -367,19 +373,20 @@ impl Resource {
         Ok(())
     }
 
-    /// Makes the owner stream wait for every use, and gives it: whatever is queued there next comes last.
-    #[inline]
-    pub(crate) fn join_uses(&mut self) -> Result<&Queue> {
-        let history = self.history_mut();
-        for entry in &history.entries {
-            history.owner.wait(&entry.event)?;
-        }
-        Ok(&history.owner)
+    /// Gives a stream that has waited for every use: the owner stream, unless that has been dropped.
+    pub(crate) fn join_uses(&mut self) -> Result<Arc<Queue>> {
+        let (slot, history) = (self.slot, self.history_mut());
+        let (queue, end) = match history.owner.stream() {
+            Some(queue) => (queue, None),
+            None => (Queue::service_of(slot).clone(), history.owner.end()),
+        };
+        let mut events = history.entries.iter().map(|entry| &entry.event).chain(end);
+        events.try_for_each(|event| queue.wait(event)).map(|()| queue)
     }
 
     /// Blocks until every use has finished.
-    pub(crate) fn synchronize(&mut self) -> Result<()> {
-        self.join_uses()?.record()?.synchronize()
+    pub(crate) fn synchronize(&self) -> Result<()> {
+        self.last_events()?.iter().try_for_each(RecordedEvent::synchronize)
     }
 
     #[cold]
@@ -401,6 +408,7 @@ impl Resource {
             replay_lock: ReplayLock::default(),
             single_stream: AtomicU64::new(self.single_stream.load(Ordering::Relaxed)),
             history: Mutex::new(self.history_mut().take()),
+            hold: std::mem::take(&mut self.hold),
         }
     }
 }
@@ -411,7 +419,7 @@ impl Drop for Resource {
         match self.release {
             Release::Allocator(&Hooks { free, .. }) | Release::Handle(free, _) => free(self),
             Release::Temporary(_) => self.free_temporary(),
-            Release::Nothing | Release::External(_) => {}
+            Release::Nothing | Release::Module | Release::External(_) => {}
         }
     }
 }

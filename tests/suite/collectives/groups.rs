@@ -179,10 +179,12 @@ fn no_clean_up_waits_for_an_unmatched_collective() -> Outcome {
     let waits = ["cuMemHostRegister", "cuMemHostUnregister", "cuCtxSynchronize"];
     assert!(!calls.iter().any(|call| waits.contains(call)), "{calls:?}");
 
-    let (outcome, calls) =
-        sim::record_calls(|| ranks[1].all_reduce_in_place(b, &mut buffers[1], Reduction::Sum));
-    outcome?;
-    let place = |name| calls.iter().position(|&call| call == name).expect(name);
-    assert!(place("ncclAllReduce") < place("cuMemHostUnregister"));
+    let is_pinned = || {
+        sim::live_resources().iter().filter(|line| line.starts_with("4096 bytes of pinned")).count()
+    };
+    // Each rank has as much for its markers.
+    assert_eq!(is_pinned(), 3);
+    ranks[1].all_reduce_in_place(b, &mut buffers[1], Reduction::Sum)?;
+    crate::common::eventually(|| is_pinned() == 2);
     Ok(())
 }

@@ -4,7 +4,7 @@ mod borrowing;
 mod external_graphs;
 mod ffi;
 mod glue;
-mod ownership;
+pub mod ownership;
 mod per_thread;
 mod raw_memory;
 mod raw_streams;

@@ -101,14 +101,14 @@ fn taking_over_waits_for_a_dropped_stream() -> Outcome {
 }
 
 /// cudarc's object for a context on slot 0's GPU, which it destroys when the last clone drops.
-fn wrap(context: CUcontext) -> Arc<CudaContext> {
-    // SAFETY: the context is live, and adopting it keeps a clone for good.
+pub fn wrap(context: CUcontext) -> Arc<CudaContext> {
+    // SAFETY: the context is live, and has no other owner.
     unsafe { CudaContext::from_raw_context(first_gpu().into(), first_gpu().into(), context) }
         .unwrap()
 }
 
 /// Only some of cudarc's version features can make a context.
-fn create_context() -> CUcontext {
+pub fn create_context() -> CUcontext {
     type Create = unsafe extern "C" fn(*mut CUcontext, u32, i32) -> u32;
     let mut context = null_mut();
     // SAFETY: the driver is loaded already, and this is the function's signature in cuda.h.

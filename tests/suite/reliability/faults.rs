@@ -117,13 +117,10 @@ fn fail_one_call() -> Outcome {
     );
 
     workload()?;
-    // What stays is each open device's two streams, the table, and the stream that last used it.
+    // What stays is each open device's two streams, and the table.
     let mut expected = [0, 0, 1, 1, 3, 3].map(|slot| format!("a stream on device {slot}")).to_vec();
     if !is_staging {
-        expected.splice(
-            ..0,
-            ["8 bytes of memory on device 0", "a stream on device 0"].map(str::to_owned),
-        );
+        expected.insert(0, "8 bytes of memory on device 0".to_owned());
     }
     assert_eq!(resources_settling_to(&expected), expected, "after {call}");
     let pooled = sim::live_resources().len() - unpooled_resources().len();

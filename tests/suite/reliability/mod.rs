@@ -4,13 +4,14 @@ mod faults;
 mod model;
 mod process;
 mod scale;
+mod soak;
 
 use std::time::{Duration, Instant};
 
 use affinity_core::sim;
 
 pub fn cases() -> Vec<crate::harness::Case> {
-    [faults::cases(), model::cases(), process::cases(), scale::cases()]
+    [faults::cases(), model::cases(), process::cases(), scale::cases(), soak::cases()]
         .into_iter()
         .flatten()
         .collect()

@@ -124,9 +124,9 @@ impl Host for Sim {
     }
 
     fn has_reached(&self, event: RawEvent) -> bool {
-        let world = world();
+        let mut world = world();
         match world.objects.get(&event.0) {
-            Some((_, Object::Event(Event { at: Some(at), .. }))) => world.reached(*at),
+            Some(&(_, Object::Event(Event { at: Some(at), .. }))) => world.settle(at),
             _ => true,
         }
     }

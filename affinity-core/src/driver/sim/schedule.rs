@@ -42,6 +42,8 @@ pub(super) struct Stream {
     pub(super) capture: Option<Capture>,
     pending: VecDeque<Step>,
     done: u64,
+    /// Its length when it was last queried.
+    asked_at: Option<u64>,
     clock: Clock,
 }
 
@@ -239,6 +241,30 @@ impl World {
             }
         }
         true
+    }
+
+    /// Whether `goal` is reached, once the frees, events and waits before it that need no work have run.
+    pub(super) fn settle(&mut self, goal: Point) -> bool {
+        while !self.reached(goal) {
+            match self.streams.get(&goal.stream).and_then(|stream| stream.pending.front()) {
+                Some(Step::Free(_) | Step::Stamp(_)) => {}
+                Some(&Step::Wait(other)) => {
+                    if !self.settle(other) {
+                        return false;
+                    }
+                }
+                _ => return false,
+            }
+            self.step(goal.stream);
+        }
+        true
+    }
+
+    /// Whether a stream's work up to `tail` is over. As on hardware, that comes true for one who keeps asking.
+    pub(super) fn query(&mut self, tail: Point) -> bool {
+        let stream = self.streams.entry(tail.stream).or_default();
+        let is_insistent = stream.asked_at.replace(tail.count) == Some(tail.count);
+        self.settle(tail) || is_insistent && self.advance(tail)
     }
 
     /// Runs all that can run.

@@ -206,7 +206,7 @@ impl Driver for Sim {
 
     unsafe fn query_stream(&self, stream: RawStream) -> Result<bool> {
         let (mut world, gpu) = enter("cuStreamQuery")?;
-        world.tail("cuStreamQuery", gpu, stream.0).map(|tail| world.reached(tail))
+        world.tail("cuStreamQuery", gpu, stream.0).map(|tail| world.query(tail))
     }
 
     unsafe fn wait_event(&self, stream: RawStream, event: RawEvent) -> Result<()> {

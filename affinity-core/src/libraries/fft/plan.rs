@@ -8,7 +8,6 @@ use super::Untyped;
 use super::api::{self, Kind};
 use super::shape::{Shape, Step};
 use crate::device::tagged::tagged;
-use crate::queue::Queue;
 use crate::{ANY, Active, Buffer, BufferMut, Device, Float, NotCapturing, Raw, Result};
 
 /// Transforms of one shape between complex signals and their spectra, on device `N`.
@@ -66,7 +65,7 @@ macro_rules! plan {
 
             /// The own token of the plan's device.
             pub fn device(&self) -> &'static Device<N> {
-                Device::from_queue(Queue::root_of(self.0.plans.slot()))
+                Device::of_slot(self.0.plans.slot())
             }
         }
 
@@ -100,7 +99,7 @@ impl<const N: usize, T: Float> Plan<N, T> {
     where
         S: Active,
     {
-        gpu.check_slot("plan", self.device().slot())?;
+        gpu.check_slot("plan", self.0.plans.slot().index)?;
         self.0.plans.lend(gpu, |plans, raw| body(api::plan(plans.0[0].raw), raw))
     }
 }
@@ -115,7 +114,7 @@ impl<const N: usize, T: Float> RealPlan<N, T> {
     where
         S: Active,
     {
-        gpu.check_slot("plan", self.device().slot())?;
+        gpu.check_slot("plan", self.0.plans.slot().index)?;
         self.0.plans.lend(gpu, |plans, raw| body([0, 1].map(|i| api::plan(plans.0[i].raw)), raw))
     }
 }

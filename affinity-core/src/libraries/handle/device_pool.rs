@@ -9,6 +9,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock, TryLockError};
 
 use super::Handle;
 use super::tracked::Tracked;
+use crate::alloc::handles::HandlePool;
 use crate::base::slot_table::Padded;
 use crate::base::sync::lock;
 use crate::queue::Queue;
@@ -19,6 +20,8 @@ const PAGE: usize = 16;
 /// How many handles the graphs captured from one stream may have before they share them. Each can
 /// take 64 MiB, and an engine has a graph for each batch size.
 const HANDLES_FOR_GRAPHS: usize = 8;
+/// How many handles of dropped graphs are kept for the next ones.
+const KEPT_FOR_GRAPHS: usize = 2;
 /// No stream has this id.
 const VACANT: u64 = 0;
 
@@ -194,13 +197,7 @@ impl<H: Handle> DevicePool<H> {
     }
 }
 
-/// A [`DevicePool`], whatever its type of handle.
-pub(super) trait AnyPool: Sync {
-    fn count(&'static self) -> usize;
-    fn release_idle(&'static self) -> usize;
-}
-
-impl<H: Handle> AnyPool for DevicePool<H> {
+impl<H: Handle> HandlePool for DevicePool<H> {
     fn count(&'static self) -> usize {
         self.places().filter(|(last, _)| last.load(Ordering::Relaxed) != VACANT).count()
     }
@@ -212,6 +209,23 @@ impl<H: Handle> AnyPool for DevicePool<H> {
             guard.take()
         };
         self.places().filter_map(take).filter(|handle| handle.graphs() == 0).count()
+    }
+
+    fn surplus(&'static self, release: bool) -> usize {
+        let left_over = |(last, cell): Place<H>| {
+            let guard =
+                try_take(cell).filter(|it| it.as_ref().is_some_and(Tracked::is_left_over))?;
+            Some((last, guard))
+        };
+        let take = |(last, mut guard): (&AtomicU64, Guard<H>)| {
+            release.then(|| {
+                last.store(VACANT, Ordering::Relaxed);
+                guard.take()
+            })
+        };
+        // A vacant cell is not locked, as whoever fills it would take it for busy.
+        let full = self.places().filter(|(last, _)| last.load(Ordering::Relaxed) != VACANT);
+        full.filter_map(left_over).skip(KEPT_FOR_GRAPHS).map(take).map(drop).count()
     }
 }
 

@@ -51,15 +51,14 @@ mod device_pool;
 pub(super) mod tracked;
 
 use std::fmt;
-use std::sync::Mutex;
 
 use cudarc::driver::sys::CUstream;
 
+use crate::alloc::handles;
 use crate::base::by_slot::BySlot;
-use crate::base::sync::lock;
 use crate::queue::Queue;
 use crate::{ANY, Active, Bound, Device, Error, ErrorKind, Raw, Result, Synchronous};
-use device_pool::{AnyPool, DevicePool, Lease};
+use device_pool::{DevicePool, Lease};
 use tracked::Tracked;
 
 /// A library's handle, as a [`Pool`] keeps it. Every method runs with the handle's device current.
@@ -93,9 +92,6 @@ pub trait Handle: Sized + Send + 'static {
 pub struct Pool<H: Handle> {
     by_slot: BySlot<&'static DevicePool<H>>,
 }
-
-/// Every device's part of every pool, each with its slot.
-static POOLS: Mutex<Vec<(usize, &'static dyn AnyPool)>> = Mutex::new(Vec::new());
 
 impl<H: Handle> Pool<H> {
     /// A pool with no handles yet.
@@ -135,7 +131,7 @@ impl<H: Handle> Pool<H> {
         slot.check()?;
         let handles = self.by_slot.get_or_try_init(slot.index, || {
             let new: &'static DevicePool<H> = Box::leak(Box::default());
-            lock(&POOLS).push((slot.index, new));
+            handles::add_pool(slot, new);
             Ok::<_, Error>(new)
         })?;
         // An external graph gets handles of its own, as we do not see its replays.
@@ -161,15 +157,10 @@ impl<H: Handle> fmt::Debug for Pool<H> {
     }
 }
 
-fn pools_of(queue: &Queue) -> Result<Vec<&'static dyn AnyPool>> {
-    queue.slot.check()?;
-    let all = lock(&POOLS);
-    Ok(all.iter().filter(|(slot, _)| *slot == queue.slot.index).map(|&(_, pool)| pool).collect())
-}
-
 /// How many handles this device has in all pools, idle or in use.
 pub fn count<const N: usize, S>(device: &Device<N, S>) -> Result<usize> {
-    Ok(pools_of(device.queue())?.into_iter().map(AnyPool::count).sum())
+    let slot = device.queue().slot;
+    slot.check().map(|()| handles::count(slot))
 }
 
 /// Takes the handles that no call is using out of all this device's pools, and says how many.
@@ -178,9 +169,8 @@ pub fn count<const N: usize, S>(device: &Device<N, S>) -> Result<usize> {
 /// running capture ends. A handle that a graph uses is not counted, and goes when the graph does, or
 /// for another library's graph at the first call after that.
 pub fn release_idle<const N: usize, S>(device: &Device<N, S>) -> Result<usize> {
-    let pools = pools_of(device.queue())?;
-    tracked::destroy_left_to_graphs(device.queue().slot);
-    Ok(pools.into_iter().map(AnyPool::release_idle).sum())
+    let slot = device.queue().slot;
+    slot.check().map(|()| handles::release_idle(slot))
 }
 
 /// An error of kind [`Library`](ErrorKind::Library), for a [`Handle`] or a raw call to return.

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 use cudarc::driver::sys::CUstream;
 
 use super::Handle;
+use crate::alloc::handles;
 use crate::base::sync::lock;
 use crate::context::captures::PATIENCE;
 use crate::context::entered::Entered;
@@ -159,7 +160,7 @@ impl<H: Settings> Tracked<H> {
     ) -> Result<Self> {
         queue.slot.check()?;
         queue.refuse_capture(what)?;
-        destroy_left_to_graphs(queue.slot);
+        handles::destroy_left_to_graphs(queue.slot);
         if let Some(made) =
             queue.slot.captures.between(PATIENCE, || Self::create(queue, what, create))
         {
@@ -187,6 +188,13 @@ impl<H: Settings> Tracked<H> {
     /// How many graphs use it. Whatever else did would take turns with their replays.
     pub(super) fn graphs(&self) -> usize {
         if self.is_being_captured() { 0 } else { Arc::strong_count(&self.resource) - 1 }
+    }
+
+    /// Whether it last served a graph, and all its graphs are gone.
+    pub(super) fn is_left_over(&self) -> bool {
+        self.state.stream.as_deref().is_some_and(Queue::is_capture)
+            && !self.is_being_captured()
+            && self.graphs() == 0
     }
 
     pub(super) fn is_in_external_graph(&self) -> bool {
@@ -253,21 +261,9 @@ impl<H: Settings> Drop for Tracked<H> {
             *lock(dropped) = Some(Box::new(unsafe { ManuallyDrop::take(&mut self.state) }));
         }
         if self.slot().is_usable() && self.is_in_external_graph() {
-            lock(&LEFT_TO_GRAPHS).push(self.resource.clone());
+            handles::leave_to_graphs(self.resource.clone());
         }
     }
-}
-
-/// Dropped handles that external graphs have used. Such a graph ends at a time that nobody chooses, when
-/// destroying a handle could break its owner's next capture.
-static LEFT_TO_GRAPHS: Mutex<Vec<Arc<Resource>>> = Mutex::new(Vec::new());
-
-/// Destroys those whose graphs have ended, for a caller that may wait for the device.
-pub(super) fn destroy_left_to_graphs(slot: &Slot) {
-    let is_unused =
-        |one: &mut Arc<Resource>| one.slot.index == slot.index && Arc::strong_count(one) == 1;
-    let unused: Vec<_> = lock(&LEFT_TO_GRAPHS).extract_if(.., is_unused).collect();
-    drop(unused);
 }
 
 fn release(resource: &mut Resource) {
@@ -277,11 +273,11 @@ fn release(resource: &mut Resource) {
 }
 
 /// Drops a handle under its context once `uses` have finished, or never if the device is gone.
-fn destroy(slot: &'static Slot, mut uses: Option<Resource>, handle: Box<dyn Retired>) {
+fn destroy(slot: &'static Slot, uses: Option<Resource>, handle: Box<dyn Retired>) {
     slot.captures.after(move || {
         let mut handle = Some(handle);
         slot.run_in_drop(|| {
-            uses.as_mut().map_or(Ok(()), Resource::synchronize)?;
+            uses.as_ref().map_or(Ok(()), Resource::synchronize)?;
             let _entered = Entered::new(slot)?;
             handle.as_mut().map_or(Ok(()), |handle| handle.secure(slot))?;
             handle = None;

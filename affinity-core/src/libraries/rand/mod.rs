@@ -10,7 +10,6 @@ use super::aligned::is_aligned;
 use super::element::{Number, is_double};
 use super::handle::tracked::Tracked;
 use crate::device::tagged::tagged;
-use crate::queue::Queue;
 use crate::{ANY, Active, BufferMut, Device, DeviceSlice, Float, NotCapturing, Raw, Result};
 use api::{Api, State};
 
@@ -162,7 +161,7 @@ impl<const N: usize> Generator<N> {
 
     /// The own token of the generator's device.
     pub fn device(&self) -> &'static Device<N> {
-        Device::from_queue(Queue::root_of(self.0.slot()))
+        Device::of_slot(self.0.slot())
     }
 }
 

@@ -76,6 +76,10 @@ impl<const N: usize, T: Float> Csr<N, T> {
         (!self.values.is_empty()).then(|| (self.offsets.slice(..), self.indices.slice(..)))
     }
 
+    pub(super) fn slot(&self) -> usize {
+        self.offsets.slot()
+    }
+
     /// The own token of the matrix's device.
     pub fn device(&self) -> &'static Device<N> {
         self.offsets.device()
@@ -116,7 +120,7 @@ fn validate(columns: usize, offsets: &[u32], indices: &[u32]) -> Result<()> {
 impl<const N: usize, T: Float> fmt::Debug for Csr<N, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Csr")
-            .field("device", &self.device().slot())
+            .field("device", &self.slot())
             .field("rows", &self.rows())
             .field("columns", &self.columns)
             .field("entries", &self.values.len())
@@ -125,4 +129,4 @@ impl<const N: usize, T: Float> fmt::Debug for Csr<N, T> {
 }
 
 // SAFETY: `Csr` is `repr(C)`, and no field's layout depends on `N`.
-tagged!(unsafe [T: Float] Csr<ANY, T>, Csr<N, T>, "matrix", |it| it.device().slot());
+tagged!(unsafe [T: Float] Csr<ANY, T>, Csr<N, T>, "matrix", |it| it.slot());

@@ -79,7 +79,7 @@ impl<'a, const N: usize, S: Active> Sparse<'a, N, S> {
         y: &mut (impl BufferMut<N, T> + ?Sized),
     ) -> Result<()> {
         let (gpu, x, y) = (self.gpu, x.as_device_slice(), y.as_device_slice_mut());
-        gpu.check_slot("matrix", a.device().slot())?;
+        gpu.check_slot("matrix", a.slot())?;
         [x, y].iter().try_for_each(|buffer| gpu.check_slot("buffer", buffer.slot()))?;
         exactly("spmv", "x", x.len(), a.columns())?;
         exactly("spmv", "y", y.len(), a.rows())?;

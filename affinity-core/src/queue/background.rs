@@ -1,0 +1,61 @@
+//! The thread that gives back what users have dropped, when they make no further call.
+//!
+//! Its jobs may block, so they are kept from tasks and from the thread that wakes futures.
+
+use std::sync::LazyLock;
+use std::sync::mpsc::{Sender, channel};
+use std::time::{Duration, Instant};
+
+use crate::base::process;
+
+/// How long after its first try a job is tried again. That doubles, up to the longest pause.
+const FIRST_PAUSE: Duration = Duration::from_micros(250);
+const LONGEST_PAUSE: Duration = Duration::from_millis(50);
+
+struct Job {
+    attempt: Box<dyn FnMut() -> bool + Send>,
+    due: Instant,
+    pause: Duration,
+}
+
+/// Calls `attempt` on that thread, soon and then now and again, until it returns true.
+pub(crate) fn keep_trying(attempt: impl FnMut() -> bool + Send + 'static) {
+    static SENDER: LazyLock<Sender<Job>> = LazyLock::new(|| {
+        let (sender, news) = channel::<Job>();
+        let run = move || {
+            let mut jobs = Vec::<Job>::new();
+            loop {
+                let next =
+                    jobs.iter().map(|job| job.due.saturating_duration_since(Instant::now())).min();
+                jobs.extend(news.recv_timeout(next.unwrap_or(Duration::MAX)));
+                jobs.extend(news.try_iter());
+                jobs.retain_mut(|job| job.due > Instant::now() || !job.is_done_now());
+            }
+        };
+        drop(std::thread::Builder::new().name("affinity frees".to_owned()).spawn(run));
+        sender
+    });
+    if process::is_running() {
+        // With no thread to receive it, the job comes back in the error, and is dropped here.
+        drop(SENDER.send(Job {
+            attempt: Box::new(attempt),
+            due: Instant::now(),
+            pause: FIRST_PAUSE,
+        }));
+    }
+}
+
+impl Job {
+    fn is_done_now(&mut self) -> bool {
+        let _exit_delayed = process::delay_exit();
+        let is_done = process::is_running() && (self.attempt)();
+        (self.due, self.pause) = (Instant::now() + self.pause, (2 * self.pause).min(LONGEST_PAUSE));
+        is_done
+    }
+}
+
+/// Drops `value` soon, on another thread if one can be had.
+pub(crate) fn drop_later(value: impl Send + 'static) {
+    let mut value = Some(value);
+    keep_trying(move || value.take().is_some());
+}

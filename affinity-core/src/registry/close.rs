@@ -1,0 +1,34 @@
+//! Closing the slot of an adopted context, so that the context can be destroyed.
+
+use crate::alloc::{buffers, handles, staging};
+use crate::context::bind::{relax, with_context};
+use crate::context::slot::Slot;
+use crate::queue::{recorded, streams};
+use crate::{Error, ErrorKind};
+
+/// Gives back all that a slot keeps for reuse.
+pub(crate) fn empty_caches(slot: &'static Slot) {
+    handles::release_idle(slot);
+    // A failure leaves a hold, and so the context, in place.
+    drop(slot.with(|| slot.driver.synchronize_context()).and_then(|()| buffers::trim(slot)));
+    staging::release_chunks_of(slot);
+    streams::forget_finished(slot);
+    recorded::drop_spare(slot);
+}
+
+/// Gives a slot up for good, unless something holds it. Its context is alive during the call.
+pub(crate) fn close(slot: &'static Slot) -> bool {
+    let cause = "its context was released, as cudarc had dropped it and no buffer was left in it";
+    if !slot.holds.if_none(|| drop(slot.lose(Error::new(ErrorKind::DeviceLost, cause)))) {
+        return false;
+    }
+    // The streams go with the context, but pools belong to the GPU. Nobody is left to tell of a failure.
+    let _relaxed = relax(slot.driver);
+    // SAFETY: the caller keeps the context alive, and with no hold and no usable token nothing uses the pools.
+    drop(unsafe {
+        with_context(slot.driver, slot.context, || {
+            slot.distinct_pools().iter().for_each(|&pool| drop(slot.driver.destroy_pool(pool)));
+        })
+    });
+    true
+}
