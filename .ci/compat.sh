@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Builds a small application against affinity-core in the ways that users do. It needs no CUDA toolkit.
 #
-#   .ci/compat.sh [matrix] [package] [git] [msrv]     with no argument, all four
+#   .ci/compat.sh [matrix] [package] [git] [nvcc] [msrv]     with no argument, all five
 #
 # COMPAT_ONLY=REGEX   builds the rows of the matrix that match, as in '0.19.8 cuda-12000 .* all', in place of
 #                     a third of them that has each pair of choices
@@ -10,7 +10,7 @@ set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$root/target}/compat CARGO_INCREMENTAL=0
-# It would override the application's choice.
+# It would override the application's choice. Our .cargo/config.toml sets it too, so the application lies outside the repository.
 unset CUDARC_CUDA_VERSION
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -120,6 +120,22 @@ run_from_git() {
 
 check_git() { step "a kernel runs from a git dependency" run_from_git; }
 
+# What the README tells dependents to set, which is what this repository sets.
+run_beside_unknown_nvcc() {
+    mkdir "$work/bin" .cargo
+    printf '#!/bin/sh\nprintf "nvcc\\n\\n\\nCuda compilation tools, release 99.0, V99.0.0\\n"\n' >"$work/bin/nvcc"
+    chmod +x "$work/bin/nvcc"
+    sed -n '/^\[env\]/,+1p' "$root/README.md" >.cargo/config.toml
+    grep -v '^#' "$root/.cargo/config.toml" | diff - .cargo/config.toml || return
+    manifest "$checkout" "$oldest_cudarc" ""
+    PATH=$work/bin:$PATH run_kernel
+}
+
+check_nvcc() {
+    step "a kernel runs beside an nvcc that cudarc does not know" run_beside_unknown_nvcc
+    rm -rf "$app/.cargo"
+}
+
 # Prints the folder that holds this version's cargo and rustc, if there is or can be one.
 toolchain() {
     local prefix=$CARGO_TARGET_DIR/rust-$1 name rustc
@@ -156,11 +172,11 @@ check_msrv() {
     fi
 }
 
-(($# > 0)) || set -- matrix package git msrv
+(($# > 0)) || set -- matrix package git nvcc msrv
 for part; do
     case $part in
-    matrix | package | git | msrv) "check_$part" ;;
-    *) echo "there is no part '$part'; choose among matrix, package, git and msrv" >&2 && exit 2 ;;
+    matrix | package | git | nvcc | msrv) "check_$part" ;;
+    *) echo "there is no part '$part'; choose among matrix, package, git, nvcc and msrv" >&2 && exit 2 ;;
     esac
 done
 ((failures == 0)) || { echo "$failures failed" >&2 && exit 1; }

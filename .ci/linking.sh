@@ -6,7 +6,8 @@ set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$root/target}/compat CARGO_INCREMENTAL=0
-unset CUDARC_CUDA_VERSION
+# The application is built inside the repository, whose .cargo/config.toml would add a second version to its feature.
+export CUDARC_CUDA_VERSION=12080
 work=$CARGO_TARGET_DIR/linking
 rm -rf "$work"
 mkdir -p "$work/lib" "$work/found"

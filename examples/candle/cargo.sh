@@ -23,4 +23,7 @@ SCRIPT
 chmod +x target/bin/nvcc
 export PATH=$PWD/target/bin:$PATH NVCC=$PWD/target/bin/nvcc CUDA_HOME=$toolkit
 export CUDA_COMPUTE_CAP=${CUDA_COMPUTE_CAP:-90} LIBRARY_PATH=$toolkit/lib:$toolkit/lib/stubs:$toolkit/lib64/stubs
+# candle links to this toolkit, so its version takes the place of the one in the repository's .cargo/config.toml.
+version=$("$NVCC" --version | sed -n 's/.*release \([0-9]*\)\.\([0-9]*\),.*/\10\20/p')
+export CUDARC_CUDA_VERSION=${CUDARC_CUDA_VERSION:-$version}
 exec cargo "$@"
