@@ -22,6 +22,7 @@ cases![
     racing_threads_initialise_once,
     an_initialiser_may_wait_for_jobs_that_want_its_value,
     a_cell_holds_tuples_lists_and_locks,
+    asking_twice_for_a_lock_is_refused,
     a_cell_refuses_another_devices_value: TWO,
 ];
 
@@ -222,6 +223,32 @@ fn a_cell_holds_tuples_lists_and_locks() -> Outcome {
         );
     }
     Ok(())
+}
+
+fn asking_twice_for_a_lock_is_refused() -> Outcome {
+    #[derive(Debug, affinity_core::DeviceValue)]
+    struct Workspace<const N: usize> {
+        scratch: DeviceVec<N>,
+    }
+    type State = (Mutex<DeviceVec<ANY>>, Mutex<Workspace<ANY>>);
+    static STATE: PerDevice<State> = PerDevice::new();
+    let get = || {
+        STATE.get_or_try_init(first(), |gpu| {
+            Ok((gpu.zeros(1)?, Workspace { scratch: gpu.zeros(2)? }))
+        })
+    };
+    let (front, back) = get()?;
+    refused(get(), ErrorKind::InvalidInput, &["already holds the `Mutex`"]);
+    drop(front);
+    std::thread::scope(|scope| {
+        // It takes the first lock, and waits for the second.
+        let other = scope.spawn(|| get().map(|(_, back)| back.scratch.len()));
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        refused(STATE.get(first()), ErrorKind::InvalidInput, &["already holds the `Mutex`"]);
+        drop(back);
+        assert_eq!(other.join().unwrap().unwrap(), 2);
+    });
+    Ok(get().map(drop)?)
 }
 
 fn a_cell_refuses_another_devices_value() -> Outcome {

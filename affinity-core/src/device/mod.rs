@@ -1,6 +1,7 @@
 //! The tokens that carry a slot in their type, their scopes, and state per device.
 
 mod each;
+mod held;
 pub(crate) mod observe;
 pub(crate) mod per_device;
 mod properties;

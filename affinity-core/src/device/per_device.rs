@@ -1,5 +1,6 @@
 //! State that exists once per device.
 
+use super::held::refuse_if_held;
 use super::scope::Scope;
 use crate::base::by_slot::BySlot;
 use crate::base::patient_once::PatientOnce;
@@ -59,7 +60,7 @@ impl<V: DeviceValue> PerDevice<V> {
             value.on(device).map(drop).map(|()| value)
         };
         let cell = self.0.get_or_try_init(gpu.slot(), || Ok::<_, Error>(PatientOnce::new()))?;
-        cell.get_or_try_init(|| escape::unwatched(make))?.on(gpu.idle())
+        Self::lend(cell.get_or_try_init(|| escape::unwatched(make))?, gpu.idle())
     }
 
     /// This device's value, if it has been made.
@@ -67,8 +68,16 @@ impl<V: DeviceValue> PerDevice<V> {
         self.0
             .get(gpu.slot())
             .and_then(PatientOnce::get)
-            .map(|value| value.on(gpu.idle()))
+            .map(|value| Self::lend(value, gpu.idle()))
             .transpose()
+    }
+
+    fn lend<'a, const N: usize>(value: &'a V, gpu: &Device<N>) -> Result<V::Ref<'a, N>> {
+        // If this thread holds a later lock of the value, another may hold an earlier one and be waiting for it.
+        if std::mem::needs_drop::<V::Ref<'a, N>>() {
+            refuse_if_held(value)?;
+        }
+        value.on(gpu)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::{Mutex, MutexGuard};
 
+use super::held::{Held, refuse_if_held};
 use super::tagged::{Tagged, erase, retag};
 use crate::base::sync::lock;
 use crate::{Device, Result};
@@ -45,7 +46,7 @@ impl<V: Tagged> DeviceValue for Vec<V> {
 }
 
 /// For a value that is used through `&mut`. The initialiser returns the bare value, and asking for
-/// it takes the lock.
+/// it takes the lock. That waits for other threads, and is an error if this thread holds the lock.
 impl<V: Tagged> DeviceValue for Mutex<V> {
     type Owned<const N: usize> = V::On<N>;
     type Ref<'a, const N: usize> = Locked<'a, N, V>;
@@ -55,28 +56,32 @@ impl<V: Tagged> DeviceValue for Mutex<V> {
     }
 
     fn on<'a, const N: usize>(&'a self, gpu: &Device<N>) -> Result<Locked<'a, N, V>> {
+        refuse_if_held(self)?;
         let guard = lock(self);
-        guard.check::<N>(gpu.slot()).map(|()| Locked(guard))
+        guard.check::<N>(gpu.slot()).map(|()| Locked { guard, _held: Held::new(self) })
     }
 }
 
 /// The locked value of a `PerDevice<Mutex<V>>`. It derefs to `V` as device `N`'s.
 #[derive(Debug)]
-pub struct Locked<'a, const N: usize, V>(MutexGuard<'a, V>);
+pub struct Locked<'a, const N: usize, V> {
+    guard: MutexGuard<'a, V>,
+    _held: Held,
+}
 
 impl<const N: usize, V: Tagged> std::ops::Deref for Locked<'_, N, V> {
     type Target = V::On<N>;
 
     fn deref(&self) -> &V::On<N> {
         // SAFETY: `Tagged` promises one layout, and the slot was checked under this lock.
-        unsafe { &*std::ptr::from_ref::<V>(&self.0).cast() }
+        unsafe { &*std::ptr::from_ref::<V>(&self.guard).cast() }
     }
 }
 
 impl<const N: usize, V: Tagged> std::ops::DerefMut for Locked<'_, N, V> {
     fn deref_mut(&mut self) -> &mut V::On<N> {
         // SAFETY: as for `deref`. Whatever is written through it is a valid `ANY` value.
-        unsafe { &mut *std::ptr::from_mut::<V>(&mut self.0).cast() }
+        unsafe { &mut *std::ptr::from_mut::<V>(&mut self.guard).cast() }
     }
 }
 
