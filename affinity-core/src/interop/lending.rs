@@ -13,6 +13,7 @@ use cudarc::driver::{CudaEvent, CudaSlice, CudaStream, DevicePtrMut, DriverError
 use super::borrowed::{Borrowed, BorrowedMut, Loan, extent};
 use super::buffers::sealed::Outlives;
 use super::buffers::{CudarcBuffer, CudarcBufferMut};
+use super::last_readers::LastReaders;
 use super::streams::{as_cudarc, queue_of};
 use crate::context::bind::with_context;
 use crate::context::slot::Slot;
@@ -25,11 +26,23 @@ use crate::{Device, Error, ErrorKind, Result};
 pub(super) struct CudarcPointer {
     pub(super) address: u64,
     pub(super) event: Option<*const CudaEvent>,
-    /// Whether the event must go on covering what others have recorded it for since the borrow began.
-    chained: bool,
+    recording: Recording,
     /// Whether the default stream, which is the buffer's, must wait for each use. cudarc forgets its
     /// events, even for a free, once the context's last created stream is dropped.
     holds_default: bool,
+}
+
+/// What an event must go on covering when it is recorded for a use.
+#[derive(Clone, Copy)]
+enum Recording {
+    /// Nothing: the use comes after all that the event stood for.
+    Alone,
+    /// Whatever others have recorded it for since the borrow began.
+    Chained,
+    /// The reads on other streams. This one is on the buffer's own.
+    Read,
+    /// The same, for a read on another stream.
+    ReadElsewhere,
 }
 
 impl CudarcPointer {
@@ -40,55 +53,90 @@ impl CudarcPointer {
             SyncOnDrop::Record(target) => target.map(|(event, _)| std::ptr::from_ref(event)),
             SyncOnDrop::Sync(_) => None,
         };
-        Self { address, event, chained: false, holds_default: false }
+        Self { address, event, recording: Recording::Alone, holds_default: false }
+    }
+
+    /// The same access, on a stream that is not the buffer's `own`.
+    fn elsewhere(self, own: &CudaStream) -> Self {
+        let recording = match self.recording {
+            Recording::Read => Recording::ReadElsewhere,
+            other => other,
+        };
+        Self { recording, holds_default: own.cu_stream().is_null(), ..self }
     }
 
     /// # Safety
-    /// The result is called only while the buffer stays in place and `owner`'s stream is alive. Both
+    /// The result is called only while the buffer stays in place, and `owner` and its stream are alive. Both
     /// are on one slot.
     #[inline]
     pub(super) unsafe fn listener(&self, owner: &Queue) -> Option<Listener> {
-        let record = match (self.chained, self.holds_default) {
-            (false, false) => record_if_tracking::<false, false>,
-            (false, true) => record_if_tracking::<false, true>,
-            (true, false) => record_if_tracking::<true, false>,
-            (true, true) => record_if_tracking::<true, true>,
-        };
-        Some(Listener::new(record, [self.event?.expose_provenance(), owner.stream.0]))
+        macro_rules! call {
+            ($($recording:ident),*) => {
+                match (self.recording, self.holds_default) {$(
+                    (Recording::$recording, false) => |_, words| record_if_tracking(words, Recording::$recording, false),
+                    (Recording::$recording, true) => |_, words| record_if_tracking(words, Recording::$recording, true),
+                )*}
+            };
+        }
+        Some(Listener::new(call!(Alone, Chained, Read, ReadElsewhere), words(self.event?, owner)))
     }
 }
 
-/// The call of a [`CudarcPointer::listener`], whose caller vouches for the event and the stream.
-fn record_if_tracking<const CHAINED: bool, const HOLDS_DEFAULT: bool>(
-    slot: &Slot,
-    words: [usize; 2],
-) -> Result<()> {
+/// What a listener remembers.
+#[inline]
+fn words(event: *const CudaEvent, owner: &Queue) -> [usize; 2] {
+    [event.expose_provenance(), std::ptr::from_ref(owner).expose_provenance()]
+}
+
+/// The call of a [`CudarcPointer::listener`], whose caller vouches for the event and the queue.
+#[inline]
+fn record_if_tracking(words: [usize; 2], recording: Recording, holds_default: bool) -> Result<()> {
     // SAFETY: the event is a part of the buffer, which stays in place.
     let event = unsafe { &*std::ptr::with_exposed_provenance::<CudaEvent>(words[0]) };
     // Until a context has a second stream, cudarc records nothing. Making one synchronizes.
     if event.context().is_managing_stream_synchronization() {
-        record::<CHAINED, HOLDS_DEFAULT>(slot, words)
+        record(words, recording, holds_default)
     } else {
         Ok(())
     }
 }
 
-#[inline]
-fn record<const CHAINED: bool, const HOLDS_DEFAULT: bool>(
-    slot: &Slot,
-    [event, stream]: [usize; 2],
-) -> Result<()> {
-    // SAFETY: as above.
-    let event = unsafe { &*std::ptr::with_exposed_provenance::<CudaEvent>(event) };
-    let (event, stream) = (RawEvent(event.cu_event() as usize), RawStream(stream));
-    // SAFETY: both handles are alive, and `bound` binds their context.
-    bound(slot, || unsafe {
-        if CHAINED {
-            slot.driver.wait_event(stream, event)?;
+fn record([event, owner]: [usize; 2], recording: Recording, holds_default: bool) -> Result<()> {
+    // SAFETY: as above, and the loan holds its owner queue.
+    let (event, owner) = unsafe {
+        (
+            &*std::ptr::with_exposed_provenance::<CudaEvent>(event),
+            &*std::ptr::with_exposed_provenance::<Queue>(owner),
+        )
+    };
+    let (event, Queue { slot, stream, .. }) = (RawEvent(event.cu_event() as usize), owner);
+    let calls = |is_chained| {
+        // SAFETY: both handles are alive, and `bound` binds their context.
+        bound(slot, || unsafe {
+            if is_chained {
+                slot.driver.wait_event(*stream, event)?;
+            }
+            slot.driver.record_event(event, *stream)?;
+            if holds_default { slot.driver.wait_event(RawStream::DEFAULT, event) } else { Ok(()) }
+        })
+    };
+    let read = |reader| {
+        let mut last = LastReaders::lock(event);
+        if last.may_differ(event, reader) {
+            calls(true).map(|()| last.note(event, reader))
+        } else {
+            calls(false)
         }
-        slot.driver.record_event(event, stream)?;
-        if HOLDS_DEFAULT { slot.driver.wait_event(RawStream::DEFAULT, event) } else { Ok(()) }
-    })
+    };
+    match recording {
+        Recording::Alone => calls(false),
+        Recording::Chained => {
+            let _one_step = LastReaders::lock(event);
+            calls(true)
+        }
+        Recording::Read => read(None),
+        Recording::ReadElsewhere => read(Some(owner.id)),
+    }
     .map_err(|error| slot.diagnose(error))
 }
 
@@ -187,8 +235,8 @@ unsafe fn lend_unified<T>(
         check_cudarc(user.slot, stream).map(|()| (owner, pointer))
     })?;
     // The caller keeps the event and the stream alive.
-    let words = |event: *const CudaEvent| [event.expose_provenance(), owner.stream.0];
-    let listener = pointer.event.map(|event| Listener::new(record::<true, false>, words(event)));
+    let call = |_: &Slot, words| record(words, Recording::Chained, false);
+    let listener = pointer.event.map(|event| Listener::new(call, words(event, owner)));
     Ok(Loan::new(owner, extent::<T>(pointer.address, len)?, listener))
 }
 
@@ -233,8 +281,7 @@ unsafe fn lend_elsewhere<T>(
             let Some(stream) = as_cudarc(user, context).filter(same_object) else {
                 return Ok(None);
             };
-            let access =
-                CudarcPointer { holds_default: own.cu_stream().is_null(), ..access(&stream) };
+            let access = access(&stream).elsewhere(own);
             check_cudarc(slot, &stream).map(|()| Some(access))
         };
         // A buffer that was made while tracking was off has no events.
@@ -260,7 +307,7 @@ impl<const N: usize, S> Device<N, S> {
     /// Our uses come after cudarc's earlier ones, and cudarc's later uses and its free after ours.
     /// With event tracking off, that covers cudarc's work on the buffer's own stream. It is cheapest
     /// when that stream is this token's: then no event call is added to those that cudarc's own
-    /// launch would make.
+    /// launch would make. A read that follows one on another stream makes its stream wait for that one afterwards.
     ///
     /// ```no_run
     /// # use affinity_core::{Device, cudarc::driver::CudaContext};
@@ -277,7 +324,10 @@ impl<const N: usize, S> Device<N, S> {
         buffer: &'b (impl CudarcBuffer<T> + Outlives<'b, 'a> + 'a),
     ) -> Result<Borrowed<'a, N, T>> {
         let len = buffer.len();
-        let access = |stream: &CudaStream| CudarcPointer::new(buffer.device_ptr(stream));
+        let access = |stream: &CudaStream| CudarcPointer {
+            recording: Recording::Read,
+            ..CudarcPointer::new(buffer.device_ptr(stream))
+        };
         // SAFETY: the result borrows both the buffer's slice and the token.
         unsafe { lend::<T>(self.queue(), buffer.stream(), len, buffer.is_unified(), access) }
             .map(|loan| Borrowed::new(loan, len))
@@ -289,11 +339,12 @@ impl<const N: usize, S> Device<N, S> {
         &'a self,
         buffer: &'a mut impl CudarcBufferMut<T>,
     ) -> Result<BorrowedMut<'a, N, T>> {
-        let (len, chained, is_unified) = (buffer.len(), buffer.is_part(), buffer.is_unified());
+        let (len, is_unified) = (buffer.len(), buffer.is_unified());
+        let recording = if buffer.is_part() { Recording::Chained } else { Recording::Alone };
         // SAFETY: the copy is never dropped, and the buffer holds the original during this call.
         let own = ManuallyDrop::new(unsafe { std::ptr::read(buffer.stream()) });
         let access = |stream: &CudaStream| CudarcPointer {
-            chained,
+            recording,
             ..CudarcPointer::new(buffer.device_ptr_mut(stream))
         };
         // SAFETY: the result borrows both the buffer and the token.
@@ -324,7 +375,7 @@ impl<const N: usize, S> Device<N, S> {
                 }
                 _ => event,
             });
-            CudarcPointer { event, chained: true, ..pointer }
+            CudarcPointer { event, recording: Recording::Chained, ..pointer }
         };
         // SAFETY: the result borrows both the slice and the token.
         unsafe { lend::<T>(self.queue(), slice.stream(), slice.len(), false, access) }

@@ -41,6 +41,7 @@
 mod borrowed;
 mod buffers;
 mod contexts;
+mod last_readers;
 mod lending;
 mod ownership;
 mod pointers;

@@ -17,6 +17,7 @@ cases![
     ordering_holds_when_cudarc_stops_tracking: GPU | ALONE,
     ordering_outlasts_the_last_stream: GPU | ALONE,
     writes_to_two_halves_are_both_waited_for: GPU | ALONE,
+    a_write_or_a_free_waits_for_every_read: GPU | ALONE,
     tokens_and_views: GPU | ALONE,
     our_first_call_can_be_inside_cudarcs_capture: GPU | ALONE,
     another_device_works_during_cudarcs_capture: GPU | TWO | ALONE,
@@ -154,6 +155,41 @@ fn writes_to_two_halves_are_both_waited_for() -> Outcome {
     quick.run(|gpu| add(gpu, 1, &mut halves.1))?;
     drop(halves);
     assert_eq!(own.clone_dtoh(&y)?, [1; 64]);
+    Ok(context.check_err()?)
+}
+
+/// The slow read is first, so that the quick one records the buffer's event last.
+fn a_write_or_a_free_waits_for_every_read() -> Outcome {
+    warm_up(first())?;
+    let context = cudarc_context(true);
+    let streams = [(); 4].map(|()| context.new_stream().unwrap());
+    let (own, writer) = (&streams[0], &streams[3]);
+    for (slow, quick) in [(1, 2), (1, 0), (0, 1)] {
+        for ending in ["our write", "cudarc's write", "cudarc's free"] {
+            let mut x = own.clone_htod(&[5_u32; 64])?;
+            let mut copies = [(); 2].map(|()| first().run(|gpu| gpu.zeros::<u32>(64)).unwrap());
+            context.synchronize()?;
+            for ((stream, pause), copy) in
+                [(slow, 10 * LONG), (quick, 0)].into_iter().zip(&mut copies)
+            {
+                Device::<0>::from_cudarc(&streams[stream])?.run(|gpu| {
+                    stall(gpu, pause).and_then(|()| gpu.copy(&gpu.borrow_cudarc(&x)?, copy))
+                })?;
+            }
+            match ending {
+                "our write" => Device::<0>::from_cudarc(writer)?
+                    .run(|gpu| gpu.zero(&mut gpu.borrow_cudarc_mut(&mut x)?))?,
+                "cudarc's write" => writer.memset_zeros(&mut x)?,
+                _ => {
+                    drop(x);
+                    // The pool gives the same memory out again.
+                    drop(own.alloc_zeros::<u32>(64)?);
+                }
+            }
+            let read = first().run(|gpu| gpu.download(&copies[0]))?;
+            assert_eq!(read, [5; 64], "{ending} after reads on streams {slow} and {quick}");
+        }
+    }
     Ok(context.check_err()?)
 }
 
