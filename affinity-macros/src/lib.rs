@@ -141,7 +141,7 @@ pub fn on_device(args: TokenStream, item: TokenStream) -> TokenStream {
 ///
 /// | marker | effect |
 /// |---|---|
-/// | `#[grid(EXPR)]` | the grid is computed from the parameters, and callers pass none |
+/// | `#[grid(EXPR)]` | the grid is computed from the parameters, and callers pass none; an `Err` if that overflows |
 /// | `#[len(x, y)] n: u32` | `n` is the length of `x` and `y`; an `Err` if they differ or it does not fit |
 /// | `#[requires(EXPR)]` | an `Err` unless this condition on the parameters holds |
 /// | `safe fn` | callers need no `unsafe`; requires `#[grid]` |

@@ -14,6 +14,8 @@ cases![
     an_optional_buffer_is_ordered_like_any_other,
     an_unmet_condition_is_quoted_with_its_values,
     a_condition_does_not_wrap,
+    no_way_to_write_an_overflow_hides_it,
+    a_grid_does_not_wrap,
     an_empty_buffer_is_not_a_missing_one,
     a_kernel_can_be_launched_by_hand: GPU,
 ];
@@ -144,6 +146,71 @@ fn a_condition_does_not_wrap() -> Outcome {
             );
         }
         Ok(is_given(gpu, &mut y, None, [2; 2], 2, 3)?)
+    })
+}
+
+const LARGE: u32 = u32::MAX;
+const LOWEST: i32 = i32::MIN;
+
+enum Width {
+    Narrow = 8,
+    Wide = 256,
+}
+
+#[expect(non_snake_case, reason = "a parameter may look like a constant")]
+fn no_way_to_write_an_overflow_hides_it() -> Outcome {
+    /// Each condition holds for the first argument, and overflows for the second.
+    macro_rules! overflows {
+        ($($name:ident: $ty:ty = $good:expr, $bad:expr => { $($condition:tt)* })*) => {$({
+            #[kernels(cuda = r#"extern "C" __global__ void check(int n) {}"#)]
+            unsafe extern "C" {
+                #[requires($($condition)*)]
+                #[grid(Grid::new(1, 1))]
+                safe fn check(#[unchecked(type)] $name: $ty) {}
+            }
+            first().run(|gpu| check(gpu, $good))?;
+            refused(first().run(|gpu| check(gpu, $bad)), ErrorKind::InvalidInput, &["overflows"]);
+        })*};
+    }
+    overflows! {
+        N: u32 = 1, LARGE => { N as i32 <= 4 }
+        N: i32 = 1, LOWEST => { -N <= 4 }
+        n: i32 = 0, 1 => { n == 0 || LARGE as i32 <= n }
+        n: i32 = 0, 1 => { n == 0 || -LOWEST <= n }
+        n: u32 = 8, 0 => { n == Width::Narrow as u32 || n == u32::from(Width::Wide as u8) }
+        n: f32 = 2.5, -1.0 => { n as usize <= 4 }
+        n: f32 = -0.5, f32::NAN => { n as usize <= 4 }
+        n: u32 = 2, 1 << 16 => { { let mut all = n; all *= all; all <= 4 } }
+        n: u32 = 2, LARGE => { { let mut all = 1; while all < n { all <<= 1 } all <= 4 } }
+        n: u32 = 2, 1 << 16 => { matches!(n * n, 0..=4) }
+        n: i32 = -2, 1 << 16 => { matches!(n, -1 | -2 | 0.. if n * n <= 4) }
+        n: u32 = 2, 1 << 16 => { [n * n; 2].iter().all(move |all| all + 1 <= 5) }
+        n: u32 = 2, 1 << 16 => { u32::pow(n, 2) <= 4 }
+        n: u32 = 2, 1 << 16 => { n.mul(n) <= 4 }
+        n: u32 = 2, LARGE => { n.cast_signed() <= 4 }
+        n: u32 = 2, 0 => { n.ilog2() <= 4 }
+        n: u32 = 2, 1 => { 16_u32.ilog(n) <= 4 }
+        n: i32 = 2, -1 => { n.isqrt() <= 4 }
+        n: i32 = 2, -1 => { LOWEST.div_euclid(n) <= 4 }
+    }
+    Ok(())
+}
+
+fn a_grid_does_not_wrap() -> Outcome {
+    #[kernels(source = "__global__ void tiles(unsigned rows, unsigned tile) {}")]
+    unsafe extern "C" {
+        #[grid(Grid::new((rows * rows / tile) as usize, 1 << 5))]
+        safe fn tiles(rows: u32, tile: u32) {}
+    }
+    first().run(|gpu| {
+        for (rows, tile) in [((1 << 16) + 1, 1), (4, 0)] {
+            refused(
+                tiles(gpu, rows, tile),
+                ErrorKind::InvalidInput,
+                &["has the grid", "overflows", "`rows` is"],
+            );
+        }
+        Ok(tiles(gpu, 4, 2)?)
     })
 }
 

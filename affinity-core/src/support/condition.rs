@@ -1,4 +1,4 @@
-//! Evaluating a `#[requires]` condition, whose arithmetic must neither wrap nor panic.
+//! Evaluating a `#[requires]` condition or a `#[grid]`, whose arithmetic must neither wrap nor panic.
 
 use std::cell::Cell;
 use std::fmt::Debug;
@@ -7,9 +7,9 @@ use crate::Error;
 
 /// A number in a condition. Each method gives `None` where the true result does not fit.
 #[diagnostic::on_unimplemented(
-    message = "`#[requires]` cannot check arithmetic on `{Self}` for overflow",
+    message = "`#[requires]` and `#[grid]` cannot check arithmetic on `{Self}` for overflow",
     label = "not a primitive number",
-    note = "convert it to one, or call a function that does this part of the condition"
+    note = "convert it to one, or call a function that does this part and checks it"
 )]
 #[expect(missing_docs, reason = "they are the operators and methods of the same names")]
 pub trait Arithmetic: Copy {
@@ -20,6 +20,8 @@ pub trait Arithmetic: Copy {
     fn mul(self, other: Self) -> Option<Self>;
     fn div(self, other: Self) -> Option<Self>;
     fn rem(self, other: Self) -> Option<Self>;
+    fn div_euclid(self, other: Self) -> Option<Self>;
+    fn rem_euclid(self, other: Self) -> Option<Self>;
     fn abs(self) -> Option<Self>;
     fn neg(self) -> Option<Self> {
         Self::ZERO.sub(self)
@@ -46,9 +48,9 @@ pub trait Arithmetic: Copy {
 
 /// A number, or a reference to one.
 #[diagnostic::on_unimplemented(
-    message = "`#[requires]` cannot check arithmetic on `{Self}` for overflow",
+    message = "`#[requires]` and `#[grid]` cannot check arithmetic on `{Self}` for overflow",
     label = "not a primitive number, or not of the other operand's type",
-    note = "convert it, or call a function that does this part of the condition"
+    note = "convert it, or call a function that does this part and checks it"
 )]
 pub trait Operand<T> {
     /// The number.
@@ -73,18 +75,54 @@ impl<T: Arithmetic> Operand<T> for &T {
 
 /// Either side of an `as`.
 #[diagnostic::on_unimplemented(
-    message = "`#[requires]` cannot check a cast of `{Self}` for lost bits",
+    message = "`#[requires]` and `#[grid]` cannot check a cast of `{Self}` for lost bits",
     label = "not a primitive",
-    note = "call a function that does this part of the condition"
+    note = "call a function that does this part and checks it"
 )]
 pub trait Cast: Copy {
-    /// Whether it is negative, and its magnitude. `None` for a float, which never wraps.
+    /// A cast to a float rounds, and never wraps.
+    const IS_FLOAT: bool = false;
+    /// Whether its whole part is negative, and the magnitude of that. `None` if no integer can hold it.
+    fn exact(self) -> Option<(bool, u128)>;
+}
+
+#[diagnostic::do_not_recommend]
+impl Cast for bool {
     fn exact(self) -> Option<(bool, u128)> {
-        None
+        Some((false, self.into()))
     }
 }
 
-impl Cast for bool {}
+#[diagnostic::do_not_recommend]
+impl Cast for char {
+    fn exact(self) -> Option<(bool, u128)> {
+        Some((false, self.into()))
+    }
+}
+
+/// What is named on the left of an `as`. `primitive` is the inherent method where that applies, and else [`NotPrimitive`]'s.
+pub struct CastSource<T>(pub T);
+
+impl<T: Cast> CastSource<T> {
+    /// The value itself.
+    #[inline]
+    pub fn primitive(self, _: fn(T) -> i128) -> T {
+        self.0
+    }
+}
+
+/// An enum on the left of an `as`.
+pub trait NotPrimitive<T> {
+    /// Its discriminant.
+    fn primitive(self, discriminant: fn(T) -> i128) -> i128;
+}
+
+impl<T> NotPrimitive<T> for CastSource<T> {
+    #[inline]
+    fn primitive(self, discriminant: fn(T) -> i128) -> i128 {
+        discriminant(self.0)
+    }
+}
 
 macro_rules! integers {
     ($($integer:ty)*) => {$(
@@ -93,6 +131,7 @@ macro_rules! integers {
             const ZERO: Self = 0;
             const ONE: Self = 1;
             integers!(add: checked_add, sub: checked_sub, mul: checked_mul, div: checked_div, rem: checked_rem);
+            integers!(div_euclid: checked_div_euclid, rem_euclid: checked_rem_euclid);
 
             fn abs(self) -> Option<Self> {
                 if self > 0 { Some(self) } else { Arithmetic::neg(self) }
@@ -149,13 +188,29 @@ macro_rules! floats {
             const ONE: Self = 1.0;
             floats!(add: +, sub: -, mul: *, div: /, rem: %);
 
+            fn div_euclid(self, other: Self) -> Option<Self> {
+                Some(Self::div_euclid(self, other))
+            }
+
+            fn rem_euclid(self, other: Self) -> Option<Self> {
+                Some(Self::rem_euclid(self, other))
+            }
+
             fn abs(self) -> Option<Self> {
                 Some(Self::abs(self))
             }
         }
 
         #[diagnostic::do_not_recommend]
-        impl Cast for $float {}
+        impl Cast for $float {
+            const IS_FLOAT: bool = true;
+
+            #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "the fraction is meant to go")]
+            fn exact(self) -> Option<(bool, u128)> {
+                let magnitude = Self::abs(self) as u128;
+                (!self.is_nan() && magnitude < u128::MAX).then_some((self <= -1.0, magnitude))
+            }
+        }
     )*};
     ($($name:ident: $operator:tt),*) => {$(
         #[inline]
@@ -166,7 +221,7 @@ macro_rules! floats {
 }
 floats!(f32 f64);
 
-/// One evaluation of a condition.
+/// One evaluation of a condition or a grid.
 #[derive(Default)]
 pub struct Condition {
     overflowed: Cell<bool>,
@@ -209,9 +264,14 @@ impl Condition {
     #[inline]
     pub fn cast<T: Cast, U: Cast>(&self, value: T, cast: fn(T) -> U) -> U {
         let result = cast(value);
-        let is_kept =
-            value.exact().zip(result.exact()).is_none_or(|(before, after)| before == after);
+        let is_kept = U::IS_FLOAT || value.exact() == result.exact();
         self.or_overflow(is_kept.then_some(result), result)
+    }
+
+    /// Likewise, for an operand of a method that panics if that is less than `least`.
+    #[inline]
+    pub fn at_least<T: Arithmetic + PartialOrd>(&self, value: impl Operand<T>, least: T) -> T {
+        self.or_overflow(Some(value.number()).filter(|value| *value >= least), least)
     }
 
     /// Likewise, for `Iterator::sum`.
@@ -245,6 +305,22 @@ impl Condition {
         sides: &[(&str, Option<String>)],
         params: &[(&str, Option<String>)],
     ) -> Error {
+        let why = self.facts(sides, params);
+        Error::invalid(format!(
+            "{kernel} requires `{text}`, but {why}; pass arguments that meet the condition"
+        ))
+    }
+
+    /// The error for a grid whose arithmetic has overflowed.
+    #[cold]
+    pub fn no_grid(&self, kernel: &str, text: &str, params: &[(&str, Option<String>)]) -> Error {
+        let why = self.facts(&[], params);
+        Error::invalid(format!(
+            "{kernel} has the grid `{text}`, but {why}; pass arguments for which it can be computed, or compute it in a wider type"
+        ))
+    }
+
+    fn facts(&self, sides: &[(&str, Option<String>)], params: &[(&str, Option<String>)]) -> String {
         let (sides, mut why) = if self.overflowed.get() {
             (&[][..], vec!["its arithmetic overflows or divides by zero".to_owned()])
         } else {
@@ -254,14 +330,11 @@ impl Condition {
             let fact = value.as_ref().map(|value| format!("`{name}` is {value}"));
             why.extend(fact.filter(|fact| !why.contains(fact)));
         }
-        let why = match why.split_last() {
+        match why.split_last() {
             None => "that is false".to_owned(),
             Some((only, [])) => only.clone(),
             Some((last, others)) => format!("{} and {last}", others.join(", ")),
-        };
-        Error::invalid(format!(
-            "{kernel} requires `{text}`, but {why}; pass arguments that meet the condition"
-        ))
+        }
     }
 }
 

@@ -10,7 +10,7 @@ mod map_err;
 mod shape;
 mod task;
 
-pub use self::condition::{Arithmetic, Condition, NotShown, Shown};
+pub use self::condition::{Arithmetic, CastSource, Condition, NotPrimitive, NotShown, Shown};
 pub use self::data::{KernelData, KernelValue, Length};
 pub use self::derive::{DeviceField, plain_field};
 pub use self::entry::{AsDevice, ReturnsResult};

@@ -1,6 +1,7 @@
 //! `#[kernels]` and `#[launchers]`: parse, validate, compare with the CUDA source, expand.
 
 mod args;
+mod arithmetic;
 mod check;
 mod declared;
 mod expand;

@@ -297,8 +297,7 @@ impl<'a> Launcher<'a> {
         }
         let conditions = requires::checks(krate, self.kernel);
         let own_grid = self.kernel.grid.as_ref().map(|expr| {
-            let views = requires::shared_views(self.kernel, expr);
-            let value = if views.is_empty() { quote!(#expr) } else { quote!({ #views #expr }) };
+            let value = requires::grid(krate, self.kernel, expr);
             quote!(let #grid: #krate::Grid = #value;)
         });
         let [all, record] =

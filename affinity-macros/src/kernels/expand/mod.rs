@@ -5,6 +5,7 @@ mod host;
 mod instances;
 mod launcher;
 mod linked;
+mod overflow;
 mod requires;
 mod variable;
 

@@ -1,11 +1,10 @@
-//! Generates the checks of `#[requires(..)]`.
+//! Generates the checks of `#[requires(..)]`, and the value of `#[grid(..)]`.
 
 use proc_macro2::{Ident, Span, TokenStream};
-use quote::{ToTokens, quote, quote_spanned};
-use syn::spanned::Spanned;
-use syn::visit_mut::{self, VisitMut};
-use syn::{BinOp, Expr, ExprBinary, ExprCast, ExprMethodCall, ExprUnary, UnOp};
+use quote::{ToTokens, quote};
+use syn::{BinOp, Expr, ExprBinary};
 
+use super::overflow::{self, bare};
 use crate::kernels::declared::{Kernel, Param, Role, cfgs};
 use crate::syntax::{CratePath, local, mention};
 
@@ -19,7 +18,7 @@ pub fn length(krate: &CratePath, param: &Param, name: &Ident) -> TokenStream {
 }
 
 /// Statements after which `expr` can use each optional buffer without moving it.
-pub fn shared_views(kernel: &Kernel, expr: &Expr) -> TokenStream {
+fn shared_views(kernel: &Kernel, expr: &Expr) -> TokenStream {
     let is_moved =
         |param: &&Param| matches!(param.role, Role::Buffer { write: true, optional: true });
     let each = kernel.params.iter().filter(is_moved).filter_map(|Param { attrs, name, .. }| {
@@ -37,14 +36,6 @@ pub fn checks(krate: &CratePath, kernel: &Kernel) -> TokenStream {
     parts.into_iter().map(|part| check(krate, kernel, part)).collect()
 }
 
-fn bare(expr: &Expr) -> &Expr {
-    match expr {
-        Expr::Group(inner) => bare(&inner.expr),
-        Expr::Paren(inner) => bare(&inner.expr),
-        other => other,
-    }
-}
-
 /// Splits a condition at each `&&`, so that the error quotes the part that failed.
 fn conjuncts<'a>(condition: &'a Expr, parts: &mut Vec<&'a Expr>) {
     match bare(condition) {
@@ -56,19 +47,42 @@ fn conjuncts<'a>(condition: &'a Expr, parts: &mut Vec<&'a Expr>) {
     }
 }
 
-fn check(krate: &CratePath, kernel: &Kernel, condition: &Expr) -> TokenStream {
-    let [state, left, right] = ["__affinity_condition", "__affinity_left", "__affinity_right"]
-        .map(|name| local(name, Span::call_site()));
-    let (private, label) = (quote!(#krate::__private), kernel.title());
-    let checked = |expr: &Expr| {
-        let mut expr = expr.clone();
-        Overflow { krate, state: &state }.visit_expr_mut(&mut expr);
-        expr
-    };
-    let shown = |value: TokenStream| quote!(#private::Shown(#value).text());
+/// An expression for the value of `#[grid(..)]`, which returns an error if that overflows.
+pub fn grid(krate: &CratePath, kernel: &Kernel, expr: &Expr) -> TokenStream {
+    let [state, grid] =
+        ["__affinity_condition", "__affinity_grid"].map(|name| local(name, Span::call_site()));
+    let (value, label) = (overflow::checked(krate, &state, expr), kernel.title());
+    if mention(value.to_token_stream(), &state).is_none() {
+        let views = shared_views(kernel, expr);
+        return if views.is_empty() { quote!(#expr) } else { quote!({ #views #expr }) };
+    }
+    let (start, params) = (start(krate, kernel, &state, expr), mentioned(krate, kernel, expr));
+    quote! {{
+        #start
+        let #grid: #krate::Grid = #value;
+        if !#state.holds(true) {
+            return ::core::result::Result::Err(#state.no_grid(#label, ::core::stringify!(#expr), &[#params]));
+        }
+        #grid
+    }}
+}
+
+/// The statements before an evaluation of `expr`. A `move` closure in it copies `state`.
+fn start(krate: &CratePath, kernel: &Kernel, state: &Ident, expr: &Expr) -> TokenStream {
+    let views = shared_views(kernel, expr);
+    quote! {
+        #views
+        use #krate::__private::{NotPrimitive as _, NotShown as _};
+        let #state = &<#krate::__private::Condition as ::core::default::Default>::default();
+    }
+}
+
+/// The name and the value of each parameter that `expr` mentions, for a message.
+fn mentioned(krate: &CratePath, kernel: &Kernel, expr: &Expr) -> TokenStream {
+    let shown = |value: TokenStream| quote!(#krate::__private::Shown(#value).text());
     let params = kernel.params.iter().filter_map(|param| {
         let (name, cfgs) = (
-            mention(condition.to_token_stream(), &param.name).and(Some(&param.name))?,
+            mention(expr.to_token_stream(), &param.name).and(Some(&param.name))?,
             cfgs(&param.attrs),
         );
         let (text, value) = match param.role {
@@ -83,6 +97,14 @@ fn check(krate: &CratePath, kernel: &Kernel, condition: &Expr) -> TokenStream {
         };
         Some(quote!(#cfgs (#text, #value)))
     });
+    quote!(#(#params),*)
+}
+
+fn check(krate: &CratePath, kernel: &Kernel, condition: &Expr) -> TokenStream {
+    let [state, left, right] = ["__affinity_condition", "__affinity_left", "__affinity_right"]
+        .map(|name| local(name, Span::call_site()));
+    let (label, params) = (kernel.title(), mentioned(krate, kernel, condition));
+    let checked = |expr: &Expr| overflow::checked(krate, &state, expr);
     let (operands, value, sides) = match condition {
         Expr::Binary(ExprBinary { left: a, op, right: b, .. })
             if matches!(
@@ -98,10 +120,7 @@ fn check(krate: &CratePath, kernel: &Kernel, condition: &Expr) -> TokenStream {
             let sides = [(a, &left), (b, &right)]
                 .into_iter()
                 .filter(|side| !matches!(bare(side.0), Expr::Lit(_)));
-            let sides = sides.map(|(side, name)| {
-                let value = shown(quote!(#name));
-                quote!((::core::stringify!(#side), #value))
-            });
+            let sides = sides.map(|(side, name)| quote!((::core::stringify!(#side), #krate::__private::Shown(#name).text())));
             let (a, b) = (checked(a), checked(b));
             (
                 quote!(let (#left, #right) = (&(#a), &(#b));),
@@ -111,102 +130,12 @@ fn check(krate: &CratePath, kernel: &Kernel, condition: &Expr) -> TokenStream {
         }
         other => (TokenStream::new(), checked(other).into_token_stream(), Vec::new()),
     };
-    let views = shared_views(kernel, condition);
+    let start = start(krate, kernel, &state, condition);
     quote! {{
-        #views
-        use #private::NotShown as _;
-        let #state = <#private::Condition as ::core::default::Default>::default();
+        #start
         #operands
         if !#state.holds(#value) {
-            return ::core::result::Result::Err(#state.unmet(#label, ::core::stringify!(#condition), &[#(#sides),*], &[#(#params),*]));
+            return ::core::result::Result::Err(#state.unmet(#label, ::core::stringify!(#condition), &[#(#sides),*], &[#params]));
         }
     }}
-}
-
-/// Replaces each operator, cast and method that can overflow with a call that notices overflow. Otherwise a product that
-/// wraps in a release build would let a `safe fn` launch on a buffer that is too short.
-struct Overflow<'a> {
-    krate: &'a CratePath,
-    state: &'a Ident,
-}
-
-impl Overflow<'_> {
-    /// A call of one of `Condition`'s methods.
-    fn call(&self, at: Span, method: &str, operands: &[&Expr], operator: &str) -> TokenStream {
-        let span = Span::call_site().located_at(at);
-        let (krate, state) = (self.krate.at(span), self.state);
-        let [method, operator] = [method, operator].map(|name| Ident::new(name, span));
-        let operands = operands.iter().map(|operand| bare(operand));
-        quote_spanned!(span=> #state.#method(#(#operands,)* #krate::Arithmetic::#operator))
-    }
-
-    fn checked(&self, expr: &Expr) -> Option<TokenStream> {
-        let is_constant = |expr: &Expr| match bare(expr) {
-            Expr::Path(path) => path
-                .path
-                .segments
-                .last()
-                .is_some_and(|last| last.ident.to_string().starts_with(char::is_uppercase)),
-            other => matches!(other, Expr::Lit(_)),
-        };
-        match expr {
-            Expr::Binary(ExprBinary { left, op, right, .. }) => {
-                let (method, operator) = match op {
-                    BinOp::Add(_) => ("apply", "add"),
-                    BinOp::Sub(_) => ("apply", "sub"),
-                    BinOp::Mul(_) => ("apply", "mul"),
-                    BinOp::Div(_) => ("apply", "div"),
-                    BinOp::Rem(_) => ("apply", "rem"),
-                    BinOp::Shl(_) => ("shift", "shl"),
-                    BinOp::Shr(_) => ("shift", "shr"),
-                    _ => return None,
-                };
-                Some(self.call(op.span(), method, &[left, right], operator))
-            }
-            Expr::Unary(ExprUnary { op: op @ UnOp::Neg(_), expr, .. }) if !is_constant(expr) => {
-                Some(self.call(op.span(), "unary", &[expr], "neg"))
-            }
-            Expr::Cast(ExprCast { expr, as_token, ty, .. }) if !is_constant(expr) => {
-                let (state, value, expr) =
-                    (self.state, local("__affinity_value", as_token.span), bare(expr));
-                Some(quote!(#state.cast(#expr, |#value| #value as #ty)))
-            }
-            Expr::MethodCall(ExprMethodCall { receiver, method, turbofish, args, .. }) => {
-                let (name, state) = (method.to_string(), self.state);
-                let operands: Vec<_> = std::iter::once(&**receiver).chain(args).collect();
-                let kind = match (&*name, args.len()) {
-                    ("sum" | "product", 0) => {
-                        let total = turbofish.as_ref().map(|types| &types.args);
-                        let total = total.map(|total| quote!(::<#total>));
-                        return Some(quote!(#state.#method #total(#receiver)));
-                    }
-                    ("abs" | "next_power_of_two", 0) => "unary",
-                    ("next_multiple_of" | "div_ceil", 1) => "apply",
-                    ("pow", 1) => "shift",
-                    _ => return None,
-                };
-                Some(self.call(method.span(), kind, &operands, &name))
-            }
-            _ => None,
-        }
-    }
-}
-
-impl VisitMut for Overflow<'_> {
-    fn visit_expr_mut(&mut self, expr: &mut Expr) {
-        // These are evaluated at compile time, where an overflow is an error.
-        if matches!(expr, Expr::Const(_) | Expr::Repeat(_) | Expr::Path(_)) {
-            return;
-        }
-        visit_mut::visit_expr_mut(self, expr);
-        if let Some(checked) = self.checked(expr) {
-            *expr = Expr::Verbatim(checked);
-        }
-    }
-
-    fn visit_type_mut(&mut self, _: &mut syn::Type) {}
-
-    fn visit_generic_argument_mut(&mut self, _: &mut syn::GenericArgument) {}
-
-    fn visit_item_mut(&mut self, _: &mut syn::Item) {}
 }

@@ -1,5 +1,6 @@
 //! Checks that each declaration describes a kernel that can be launched, or a variable.
 
+mod arithmetic;
 mod attributes;
 mod params;
 
@@ -119,10 +120,15 @@ fn kernel(kind: Kind, function: Function) -> Result<Kernel> {
         ));
     }
     let usage = "expected one grid, as in `#[grid(Grid::for_len(y.len()))]`";
-    let grid = grid.and_then(|attr| argument(&attr, usage, &mut faults));
+    let mut grid = grid.and_then(|attr| argument(&attr, usage, &mut faults));
     let usage = "expected one condition, as in `#[requires(y.len() == 3 * x.len())]`";
     let requires = attrs.extract_if(.., |attr| attr.path().is_ident("requires"));
-    let requires = requires.filter_map(|attr| argument(&attr, usage, &mut faults)).collect();
+    let mut requires: Vec<_> =
+        requires.filter_map(|attr| argument(&attr, usage, &mut faults)).collect();
+    let each = grid.iter_mut().map(|grid| ("grid", grid));
+    for (attribute, expr) in each.chain(requires.iter_mut().map(|one| ("requires", one))) {
+        arithmetic::check(attribute, expr, &mut faults);
+    }
     let usage = format!(
         "name the function that gives the {}, as in `#[raw({}_function)]`",
         if kind == Kind::Kernel { "`CUfunction`" } else { "address" },
