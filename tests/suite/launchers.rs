@@ -1,6 +1,7 @@
 //! Host functions that launch kernels. They are written in Rust here, so that the suite needs no nvcc.
 #![allow(clippy::undocumented_unsafe_blocks, reason = "each declaration is true to its function")]
 
+use std::cell::Cell;
 use std::ptr::null_mut;
 
 use affinity_core::cudarc::driver::sys::CUstream;
@@ -16,6 +17,7 @@ cases![
     without_a_stream_the_default_one_is_ordered: ALONE,
     the_context_is_current_and_comes_back: GPU | TWO,
     another_devices_buffer_is_refused: TWO,
+    the_runtimes_last_error_is_the_launchers: GPU,
     raw_gives_the_c_function,
     only_the_simulator_needs_a_body_and_only_a_gpu_a_symbol,
     a_warm_call_makes_no_other_driver_call: SIM,
@@ -65,6 +67,29 @@ extern "C" fn suite_switch(context: usize) -> usize {
     let before = current_device().unwrap_or(usize::MAX);
     unsafe { affinity_core::cudarc::driver::sys::cuCtxSetCurrent(context as _) }.result().unwrap();
     before
+}
+
+thread_local! {
+    static LAST_ERROR: Cell<u32> = const { Cell::new(0) };
+}
+
+/// Stands for a CUDA runtime that is linked into the program.
+#[unsafe(no_mangle)]
+extern "C" fn cudaGetLastError() -> u32 {
+    LAST_ERROR.take()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn suite_fail_with(error: u32) {
+    if error != 0 {
+        LAST_ERROR.set(error);
+    }
+}
+
+#[launchers]
+unsafe extern "C" {
+    #[link_name = "suite_fail_with"]
+    safe fn fail_with(error: u32);
 }
 
 #[launchers(source = r#"
@@ -191,6 +216,15 @@ fn another_devices_buffer_is_refused() -> Outcome {
     let call = Device::pick(1)?.run(|gpu| step(gpu, None, &mut y, 1));
     refused(call, ErrorKind::WrongDevice, &["on device 0", "runs on device 1"]);
     Ok(())
+}
+
+fn the_runtimes_last_error_is_the_launchers() -> Outcome {
+    first().run(|gpu| {
+        refused(fail_with(gpu, 9), ErrorKind::Kernel, &["`suite_fail_with` failed", "error 9"]);
+        assert_eq!(LAST_ERROR.get(), 0);
+        LAST_ERROR.set(9);
+        Ok(fail_with(gpu, 0)?)
+    })
 }
 
 fn raw_gives_the_c_function() -> Outcome {

@@ -2,6 +2,8 @@
 
 pub(crate) mod by_slot;
 pub(crate) mod dylib;
+#[cfg(all(target_os = "linux", target_pointer_width = "64", not(miri)))]
+mod elf;
 pub(crate) mod env;
 pub(crate) mod error;
 pub(crate) mod linked;

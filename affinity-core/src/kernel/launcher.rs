@@ -2,13 +2,15 @@
 
 use std::any::Any;
 use std::cell::Cell;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
+use super::runtime::Runtime;
 use super::{Arg, HostArgs};
 use crate::base::sync::lock;
 use crate::context::bind::restore;
-use crate::driver::RawStream;
+use crate::context::slot::Slot;
 use crate::driver::host::{Host, HostWork};
+use crate::driver::{RawStream, code};
 use crate::queue::{Kind, Queue};
 use crate::track::escape::Call;
 use crate::{Device, Error, ErrorKind, Result};
@@ -22,6 +24,7 @@ pub struct Launcher {
     function: Option<unsafe extern "C" fn()>,
     takes_stream: bool,
     host: Option<fn(&mut HostArgs<'_>) -> Returned>,
+    runtime: OnceLock<Option<Runtime>>,
 }
 
 impl Launcher {
@@ -32,7 +35,7 @@ impl Launcher {
         takes_stream: bool,
         host: Option<fn(&mut HostArgs<'_>) -> Returned>,
     ) -> Self {
-        Self { name, function, takes_stream, host }
+        Self { name, function, takes_stream, host, runtime: OnceLock::new() }
     }
 
     /// What a host body has returned.
@@ -59,6 +62,21 @@ impl Launcher {
         self.function.ok_or_else(|| {
             self.error("is in an `unlinked` block, so only the simulator can run it; link it, and remove that word")
         })
+    }
+
+    /// The error for a `cudaError_t` that was there after a call.
+    #[cold]
+    fn failed(&self, slot: &Slot, runtime: &Runtime, error: u32) -> Error {
+        // The runtime reports a kernel's fault for good, by the driver's number, whoever launched that kernel.
+        if code::is_sticky(error) {
+            return slot.driver.error(self.name, error);
+        }
+        self.error(format_args!(
+            "failed: the CUDA runtime reports {}, so some of its work may not have been queued; check the grid and \
+             the shared memory that it asks for with these arguments, and that it was built for this GPU. If it \
+             handles this error itself, have it call `cudaGetLastError` afterwards",
+            runtime.describe(error)
+        ))
     }
 
     /// Queues the host body, and waits for it if its result is needed.
@@ -155,16 +173,21 @@ pub unsafe fn call_launcher<const N: usize, const K: usize, R: 'static>(
         if let Some(host) = slot.driver.host() {
             return launcher.simulate(host, queue, &args, if_captured);
         }
-        let value = native(NativeCall {
-            function: launcher.address()?,
-            stream: queue.stream,
-            args: Cell::new(&args),
-        });
+        let function = launcher.address()?;
+        // SAFETY: the program is linked to the launcher, which therefore stays loaded.
+        let runtime = launcher.runtime.get_or_init(|| unsafe { Runtime::of(function) }).as_ref();
+        // An error that other code has left is not this launcher's.
+        runtime.map(Runtime::take_error);
+        let value = native(NativeCall { function, stream: queue.stream, args: Cell::new(&args) });
+        let error = runtime.map_or(0, Runtime::take_error);
         // It may have called `cudaSetDevice`.
         if slot.driver.current()? != slot.context {
             restore(slot.driver, slot.context)?;
         }
-        Ok(value)
+        match runtime {
+            Some(runtime) if error != 0 => Err(launcher.failed(slot, runtime, error)),
+            _ => Ok(value),
+        }
     };
     let resources = args.each_ref().map(Arg::resource);
     let resources = resources.iter().flatten().copied();

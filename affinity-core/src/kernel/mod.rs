@@ -13,6 +13,7 @@ mod launcher;
 mod module;
 mod names;
 mod ptx;
+mod runtime;
 mod signature;
 mod source;
 mod variable;

@@ -2,8 +2,10 @@
 
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
 use std::process::Command;
 
+use affinity_core::__private::{Arg, Launcher, call_launcher};
 use affinity_core::{ANY, Bound, Device, ErrorKind, Raw, Result, Stream, current_device, sim};
 
 use super::{LONG, SHORT, first_gpu, warm_up};
@@ -16,6 +18,7 @@ cases![
     uses_are_ordered_however_the_closure_ends,
     a_write_waits_for_a_raw_read,
     an_nvcc_library_runs_in_the_slots_context: GPU | TWO | ALONE,
+    a_launch_that_fails_in_an_nvcc_library_is_an_error: GPU | ALONE,
 ];
 
 /// The stream of a `with_raw`, on which a case queues work as foreign code would.
@@ -102,14 +105,21 @@ fn a_write_waits_for_a_raw_read() -> Outcome {
 type LaunchAddOne =
     unsafe extern "C" fn(*mut u32, u32, *mut c_void, i32, extern "C" fn() -> i32, *mut i32) -> i32;
 
-/// Builds `runtime.cu`, and loads it for good.
-fn build_library() -> Result<LaunchAddOne, Box<dyn std::error::Error + Send + Sync>> {
-    let folder = std::env::temp_dir().join(format!("affinity-nvcc-{}", std::process::id()));
+/// Builds `runtime.cu` with the `static` or the `shared` CUDA runtime, and loads it for good.
+fn build_library(
+    runtime: &str,
+) -> Result<(&'static libloading::Library, PathBuf), Box<dyn std::error::Error + Send + Sync>> {
+    let folder =
+        std::env::temp_dir().join(format!("affinity-nvcc-{runtime}-{}", std::process::id()));
     std::fs::create_dir_all(&folder)?;
     std::fs::write(folder.join("runtime.cu"), include_str!("runtime.cu"))?;
     let build = |nvcc| {
         let options = ["-shared", "-Xcompiler=-fPIC", "-arch=native", "-o", "runtime.so"];
-        Command::new(nvcc).args(options).arg("runtime.cu").current_dir(&folder).output()
+        Command::new(nvcc)
+            .args(options)
+            .args(["-cudart", runtime, "-Xlinker=-rpath=/usr/local/cuda/lib64", "runtime.cu"])
+            .current_dir(&folder)
+            .output()
     };
     let output = build("nvcc").or_else(|_| build("/usr/local/cuda/bin/nvcc"));
     let output = output.map_err(|error| format!("this case needs nvcc on the PATH: {error}"))?;
@@ -117,9 +127,7 @@ fn build_library() -> Result<LaunchAddOne, Box<dyn std::error::Error + Send + Sy
     // SAFETY: the library only registers its kernel as it loads.
     let library =
         Box::leak(Box::new(unsafe { libloading::Library::new(folder.join("runtime.so")) }?));
-    std::fs::remove_dir_all(&folder)?;
-    // SAFETY: this is the function's signature in runtime.cu.
-    Ok(*unsafe { library.get::<LaunchAddOne>("launch_add_one") }?)
+    Ok((library, folder))
 }
 
 fn an_nvcc_library_runs_in_the_slots_context() -> Outcome {
@@ -127,7 +135,10 @@ fn an_nvcc_library_runs_in_the_slots_context() -> Outcome {
         current_device().and_then(|slot| slot.try_into().ok()).unwrap_or(-1)
     }
 
-    let (launch, stream) = (build_library()?, second().new_stream()?);
+    let ((library, folder), stream) = (build_library("static")?, second().new_stream()?);
+    std::fs::remove_dir_all(folder)?;
+    // SAFETY: this is the function's signature in runtime.cu.
+    let launch = *unsafe { library.get::<LaunchAddOne>("launch_add_one") }?;
     let mut y = second().run(|gpu| gpu.upload(&[7_u32; 1000]))?;
     // The second call comes after the library has chosen a device for itself.
     for _ in 0..2 {
@@ -147,5 +158,35 @@ fn an_nvcc_library_runs_in_the_slots_context() -> Outcome {
         assert_eq!(current_device(), None);
     }
     assert_eq!(second().run(|gpu| gpu.download(&y))?, [9; 1000]);
+    Ok(())
+}
+
+/// The suite is linked without nvcc, so this does by hand what `#[launchers]` generates.
+fn a_launch_that_fails_in_an_nvcc_library_is_an_error() -> Outcome {
+    type InLayers = unsafe extern "C" fn(*mut u32, u32, usize);
+    for runtime in ["static", "shared"] {
+        let (library, folder) = build_library(runtime)?;
+        // SAFETY: only its address is taken.
+        let address = *unsafe { library.get("add_one_in_layers") }?;
+        let launcher =
+            &*Box::leak(Box::new(Launcher::new("add_one_in_layers", Some(address), true, None)));
+        first().run(|gpu| -> Outcome {
+            let mut y = gpu.zeros::<u32>(1)?;
+            // SAFETY: this is its signature in runtime.cu, and at most one thread writes the one element.
+            let mut call = |layers: u32| unsafe {
+                call_launcher(gpu.idle(), launcher, [Arg::write(&mut y)], None, |call| {
+                    call.function::<InLayers>()(call.next_argument(), layers, call.stream());
+                })
+            };
+            call(1)?;
+            refused(call(65536), ErrorKind::Kernel, &["`add_one_in_layers` failed", "(invalid "]);
+            // SAFETY: as above, and the launch fails. It leaves an error that is not the next call's.
+            unsafe { launcher.function::<InLayers>()?(std::ptr::null_mut(), 65536, 0) };
+            call(1)?;
+            assert_eq!(gpu.download(&y)?, [2], "with the {runtime} runtime");
+            Ok(())
+        })?;
+        std::fs::remove_dir_all(folder)?;
+    }
     Ok(())
 }

@@ -14,3 +14,8 @@ extern "C" int launch_add_one(unsigned* y, unsigned n, cudaStream_t stream, int 
     seen[1] = current_slot();
     return launched != cudaSuccess ? launched : switched;
 }
+
+// It reports nothing, and a grid can have at most 65,535 blocks in z.
+extern "C" void add_one_in_layers(unsigned* y, unsigned layers, cudaStream_t stream) {
+    add_one<<<dim3(1, 1, layers), 1, 0, stream>>>(y, layers == 1);
+}
