@@ -1,8 +1,10 @@
 //! Finding NVIDIA's shared libraries at run time, with an error where cudarc would panic.
 
+use std::cell::Cell;
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
+use std::path::Path;
 
-use super::{linked, versions};
+use super::{linked, toolkits, versions};
 use crate::{Error, ErrorKind, Result};
 
 /// A shared library that stays loaded for good.
@@ -18,6 +20,8 @@ enum Unusable {
     Broken(String),
     /// It is for this major version of CUDA, and the driver for that one.
     TooNew(u32, u32),
+    /// It is for this major version of CUDA, and a GPU of this compute capability needs that one.
+    LacksGpu(u32, (u32, u32), u32),
 }
 
 impl Dylib {
@@ -26,8 +30,26 @@ impl Dylib {
     ///
     /// The order is cudarc's, so that its `sys` functions come from the same file: the one that it is
     /// linked to, the name without a version, the major version that cudarc was built for, then a fixed
-    /// list. Ours is longer, and leaves out what is too new for the driver.
+    /// list. Ours is longer, and leaves out what is too new for the driver or the GPUs.
     pub(crate) fn open(title: &'static str, stem: &str) -> Result<Self> {
+        let gpus = versions::gpus();
+        let oldest = gpus.iter().copied().min();
+        let has_newer = gpus.iter().any(|&gpu| versions::last_cuda_for(gpu).is_none());
+        if !has_newer || oldest.and_then(versions::last_cuda_for).is_none() {
+            return Self::open_for(title, stem, oldest);
+        }
+        // An old GPU may be there only for the display, so it neither bars the only copy nor overrides the linker.
+        let preferred =
+            linked::shared_copy(stem).is_none().then(|| Self::open_for(title, stem, oldest).ok());
+        preferred.flatten().map_or_else(|| Self::open_for(title, stem, None), Ok)
+    }
+
+    /// [`Dylib::open`], for a copy that has to serve only GPUs of this compute capability.
+    pub(crate) fn open_for(
+        title: &'static str,
+        stem: &str,
+        gpu: Option<(u32, u32)>,
+    ) -> Result<Self> {
         let built_for = cudarc::driver::sys::CUDA_VERSION / 1000;
         let plain = format!("{DLL_PREFIX}{stem}{DLL_SUFFIX}");
         let unversioned = linked::shared_copy(stem).into_iter().chain([plain.clone()]);
@@ -43,17 +65,45 @@ impl Dylib {
             }
         }
         // These are loaded only when all else has failed, to tell the user that they are there.
-        files.sort_by_key(|&(_, cuda)| check_version(cuda).is_err());
-        first_usable(
-            title,
-            files.into_iter().map(|(file, by_name)| {
-                let library = Self::open_file(title, &file).and_then(|library| {
-                    check_version(by_name.max(versions::cuda_of_loaded(stem, &library)))?;
-                    Ok(library)
-                });
-                (file, library)
-            }),
-        )
+        files.sort_by_key(|&(_, cuda)| check_version(cuda, gpu).is_err());
+        let has_passed_over = Cell::new(false);
+        let attempt = |(file, by_name): (String, Option<u32>)| {
+            let library = Self::open_file(title, &file).and_then(|library| {
+                let cuda = by_name.max(versions::cuda_of_loaded(stem, &library));
+                check_version(cuda, gpu).inspect_err(|_| has_passed_over.set(true))?;
+                Ok(library)
+            });
+            (file, library)
+        };
+        // The loader often knows only the newest of the toolkits that are installed.
+        let roots =
+            std::iter::once(()).filter(|()| has_passed_over.get()).flat_map(|()| toolkits::all());
+        let folders = roots.flat_map(|root| toolkits::library_folders(&root));
+        let others =
+            folders.filter_map(|folder| Self::files_in(title, stem, &folder).into_iter().next());
+        first_usable(title, files.into_iter().chain(others.map(|file| (file, None))).map(attempt))
+    }
+
+    /// Loads the library with this stem from a folder that the loader need not know.
+    #[cfg(feature = "sim")]
+    pub(crate) fn open_in(title: &'static str, stem: &str, folder: &Path) -> Option<Self> {
+        Self::files_in(title, stem, folder)
+            .into_iter()
+            .find_map(|file| Self::open_file(title, &file).ok())
+    }
+
+    /// A folder's files of a library. NVRTC asks the loader for its builtins by name, so those are loaded here.
+    fn files_in(title: &'static str, stem: &str, folder: &Path) -> Vec<String> {
+        let named = |part: &str| {
+            let start = format!("{DLL_PREFIX}{stem}{part}{DLL_SUFFIX}");
+            let files = folder.read_dir().into_iter().flatten().flatten();
+            let files = files.filter(|file| file.file_name().to_string_lossy().starts_with(&start));
+            let mut files: Vec<_> = files.map(|file| file.path().display().to_string()).collect();
+            files.sort();
+            files
+        };
+        drop(Self::open_first(title, named("-builtins")));
+        named("")
     }
 
     /// Loads the first of these files that the system can.
@@ -122,10 +172,13 @@ impl Dylib {
     }
 }
 
-/// Refuses a library for this major version of CUDA, if the driver is for an older one.
-fn check_version(cuda: Option<u32>) -> Result<(), Unusable> {
-    match cuda.zip(versions::driver()) {
-        Some((cuda, driver)) if cuda > driver => Err(Unusable::TooNew(cuda, driver)),
+/// Refuses a library for this major version of CUDA, if the driver or the GPU needs an older one.
+fn check_version(cuda: Option<u32>, gpu: Option<(u32, u32)>) -> Result<(), Unusable> {
+    match (cuda, gpu.zip(gpu.and_then(versions::last_cuda_for)), versions::driver()) {
+        (Some(cuda), Some((gpu, last)), _) if cuda > last => {
+            Err(Unusable::LacksGpu(cuda, gpu, last))
+        }
+        (Some(cuda), _, Some(driver)) if cuda > driver => Err(Unusable::TooNew(cuda, driver)),
         _ => Ok(()),
     }
 }
@@ -160,6 +213,14 @@ fn first_usable(
                 ));
                 fix.get_or_insert_with(|| {
                     format!("update the driver, or add the folder of {title} for CUDA {driver} to {path}")
+                });
+            }
+            Err(Unusable::LacksGpu(cuda, (major, minor), last)) => {
+                reasons.push(format!(
+                    "`{file}` is for CUDA {cuda}, which has no code for this GPU (compute capability {major}.{minor})"
+                ));
+                fix.get_or_insert_with(|| {
+                    format!("install {title} for CUDA {last}, or add its folder to {path}")
                 });
             }
         }

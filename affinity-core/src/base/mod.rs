@@ -14,4 +14,5 @@ pub(crate) mod sanitizer;
 pub(crate) mod size;
 pub(crate) mod slot_table;
 pub(crate) mod sync;
+pub(crate) mod toolkits;
 pub(crate) mod versions;

@@ -1,8 +1,10 @@
-//! Which CUDA a copy of a library is for, and whether the driver can run it.
+//! Which CUDA a copy of a library is for, and whether the driver and the GPUs can run it.
 //!
-//! A driver runs libraries for its own major version of CUDA, and for older ones.
+//! A driver runs libraries for its own major version of CUDA, and for older ones. Whatever the driver, those for
+//! CUDA 13 have no code for GPUs before compute capability 7.5.
 
 use std::ffi::c_int;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::dylib::Dylib;
@@ -12,6 +14,22 @@ static DRIVER: AtomicU32 = AtomicU32::new(0);
 
 pub(crate) fn set_driver(version: u32) {
     DRIVER.store(version, Ordering::Relaxed);
+}
+
+/// The compute capability of each GPU that the driver shows.
+static GPUS: OnceLock<Vec<(u32, u32)>> = OnceLock::new();
+
+pub(crate) fn set_gpus(capabilities: Vec<(u32, u32)>) {
+    GPUS.get_or_init(|| capabilities);
+}
+
+pub(super) fn gpus() -> &'static [(u32, u32)] {
+    GPUS.get().map_or(&[], Vec::as_slice)
+}
+
+/// The last major version of CUDA for GPUs of this compute capability, if a later one has dropped them.
+pub(crate) fn last_cuda_for(capability: (u32, u32)) -> Option<u32> {
+    ((5, 0)..(7, 5)).contains(&capability).then_some(12)
 }
 
 /// The driver's major version of CUDA, if it is loaded.
@@ -49,7 +67,7 @@ pub(super) fn function_of(stem: &str) -> Option<&'static str> {
 }
 
 /// [`cuda_of`] the version that a loaded library gives for itself.
-pub(super) fn cuda_of_loaded(stem: &str, library: &Dylib) -> Option<u32> {
+pub(crate) fn cuda_of_loaded(stem: &str, library: &Dylib) -> Option<u32> {
     type Version = unsafe extern "C" fn(*mut u32, *mut u32) -> c_int;
     type Property = unsafe extern "C" fn(c_int, *mut u32) -> c_int;
     let (name, mut major, mut minor) = (function_of(stem)?, 0, 0);

@@ -14,6 +14,9 @@ use crate::harness::{Outcome, cases, child, transcript};
 cases![
     libraries_are_chosen_by_the_drivers_version: NO_DRIVER,
     a_library_that_is_too_new_is_named: NO_DRIVER,
+    a_v100_gets_the_libraries_of_cuda_12: NO_DRIVER,
+    a_v100_gets_a_toolkit_that_the_loader_does_not_know: NO_DRIVER,
+    a_launchers_failure_is_seen_on_any_driver: NO_DRIVER,
     a_missing_dependency_is_named: NO_DRIVER,
     an_nccl_that_is_too_old_is_named: NO_DRIVER,
     print_versions: PROGRAM | NO_MAP,
@@ -76,6 +79,7 @@ impl Folder {
     fn assert_says(&self, phrases: &[&str]) {
         let mut command = child("systems::loading::print_versions");
         command.env("AFFINITY_DEVICES", "0").env("LD_LIBRARY_PATH", &self.0);
+        command.env("CUDA_HOME", self.0.join("cuda"));
         let said = transcript(&command.output().unwrap());
         for phrase in phrases {
             assert!(said.contains(phrase), "`{phrase}` is not in: {said}");
@@ -137,6 +141,52 @@ fn a_library_that_is_too_new_is_named() -> Outcome {
         "update the driver, or add the folder of NVRTC for CUDA 12",
         "`libcusparse.so.12` is for CUDA 13",
     ]);
+    Ok(())
+}
+
+fn a_v100_gets_the_libraries_of_cuda_12() -> Outcome {
+    let folder = Folder::new("v100")?;
+    let gpus = |list: &str| {
+        folder.install("libcuda.so", (13, 0), &["-DDRIVER", &format!("-DCAPABILITIES={list}")]);
+    };
+    folder.install("libnvrtc.so", (13, 0), &[]);
+    folder.install("libcublas.so", (13, 0), &[]);
+    gpus("70");
+    folder.assert_says(&[
+        "`libnvrtc.so` is for CUDA 13",
+        "capability 7.0",
+        "install cuBLAS for CUDA 12",
+    ]);
+    gpus("90,61");
+    folder.assert_says(&["status 13", "cuBLAS: Ok(13)"]);
+    folder.install("libnvrtc.so.12", (12, 0), &[]);
+    folder.install("libcublas.so.12", (12, 0), &[]);
+    folder.assert_says(&["status 13", "cuBLAS: Ok(12)"]);
+    gpus("70");
+    folder.assert_says(&["status 12", "cuBLAS: Ok(12)"]);
+    gpus("75");
+    folder.assert_says(&["status 13", "cuBLAS: Ok(13)"]);
+    Ok(())
+}
+
+fn a_v100_gets_a_toolkit_that_the_loader_does_not_know() -> Outcome {
+    let folder = Folder::new("toolkits")?;
+    folder.install("libcuda.so", (13, 0), &["-DDRIVER", "-DCAPABILITIES=70"]);
+    std::fs::create_dir_all(folder.0.join("cuda-12.8/lib64"))?;
+    for stem in ["nvrtc", "cublas"] {
+        folder.install(&format!("lib{stem}.so.13"), (13, 0), &[]);
+        folder.install(&format!("cuda-12.8/lib64/lib{stem}.so.12"), (12, 8), &[]);
+    }
+    folder.assert_says(&["status 12", "cuBLAS: Ok(12)"]);
+    Ok(())
+}
+
+fn a_launchers_failure_is_seen_on_any_driver() -> Outcome {
+    let folder = Folder::new("launcher")?;
+    folder.install_driver(12);
+    let mut command = child("launchers::the_runtimes_last_error_is_the_launchers");
+    let output = command.env("AFFINITY_DEVICES", "0").env("LD_LIBRARY_PATH", &folder.0).output()?;
+    assert!(output.status.success(), "{}", transcript(&output));
     Ok(())
 }
 

@@ -7,8 +7,17 @@
 static __thread void* current;
 
 int cuDriverGetVersion(int* version) { *version = MAJOR * 1000 + MINOR * 10; return 0; }
-int cuDeviceGetCount(int* count) { *count = 1; return 0; }
-int cuDeviceGetAttribute(int* value, int which, int device) { *value = 1; return 0; }
+#ifndef CAPABILITIES
+#define CAPABILITIES 90
+#endif
+static const int capabilities[] = {CAPABILITIES};
+
+int cuDeviceGetCount(int* count) { *count = sizeof capabilities / sizeof(int); return 0; }
+int cuDeviceGet(int* device, int ordinal) { *device = ordinal; return 0; }
+int cuDeviceGetAttribute(int* value, int which, int device) {
+    *value = which == 75 ? capabilities[device] / 10 : which == 76 ? capabilities[device] % 10 : 1;
+    return 0;
+}
 int cuDevicePrimaryCtxRetain(void** context, int device) { *context = (void*)16; return 0; }
 int cuCtxGetCurrent(void** context) { *context = current; return 0; }
 int cuCtxSetCurrent(void* context) { current = context; return 0; }

@@ -216,7 +216,7 @@ impl Cuda {
 
         let mut count: c_int = 0;
         // SAFETY: these only write to the locals that they are given.
-        let gpus = unsafe {
+        let gpus: Vec<CUdevice> = unsafe {
             call!(api.cuInit(0)).map_err(|error| {
                 let hint = match error.driver_code() {
                     Some(100) => "the NVIDIA driver shows no GPU, so check CUDA_VISIBLE_DEVICES",
@@ -234,6 +234,17 @@ impl Cuda {
         // SAFETY: the call writes one `int`.
         let version = answer(0, |version| unsafe { call!(api.cuDriverGetVersion(version)) })?;
         versions::set_driver(version.unsigned_abs());
+        let capability = |&gpu: &CUdevice| {
+            let number = |which| {
+                // SAFETY: the call writes one `int`.
+                answer(0, |value| unsafe { call!(api.cuDeviceGetAttribute(value, which, gpu)) })
+                    .ok()
+                    .map(i32::unsigned_abs)
+            };
+            number(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)
+                .zip(number(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR))
+        };
+        versions::set_gpus(gpus.iter().filter_map(capability).collect());
         crate::base::process::install_handlers();
         Ok(Self {
             api,

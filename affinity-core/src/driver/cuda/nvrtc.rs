@@ -10,6 +10,7 @@ use once_cell::sync::OnceCell;
 use super::query::text;
 use super::std_headers;
 use crate::base::dylib::{Dylib, function_table};
+use crate::base::{linked, toolkits, versions};
 use crate::driver::{Compiled, Program};
 use crate::{Error, ErrorKind, Result};
 
@@ -170,22 +171,43 @@ fn target(nvrtc: &Nvrtc, (major, minor): (u32, u32), product: Product) -> Result
     }
 }
 
-/// The folders that may have a toolkit.
-fn toolkits() -> impl Iterator<Item = PathBuf> {
-    let named = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(std::env::var_os);
-    named.map(PathBuf::from).chain(["/usr/local/cuda".into()])
+/// A copy of NVRTC, and the options that name the headers which go with it.
+struct Compiler {
+    functions: Nvrtc,
+    includes: Vec<String>,
 }
 
-/// The toolkit's headers, such as `cuda_fp16.h`, which NVRTC does not look for by itself.
-fn toolkit_headers() -> Vec<String> {
-    let include = toolkits().map(|root| root.join("include")).find(|dir| dir.is_dir());
-    let folders =
-        include.into_iter().flat_map(|dir| [dir.join("cccl"), dir]).filter(|dir| dir.is_dir());
+impl Compiler {
+    fn load(library: &Dylib) -> Result<Self> {
+        let functions = Nvrtc::load(library)?;
+        let file = linked::file_of(functions.nvrtcCreateProgram as *const _);
+        let own_toolkit =
+            file.and_then(|file| Some(file.canonicalize().ok()?.parent()?.parent()?.to_owned()));
+        let includes = toolkit_headers(versions::cuda_of_loaded("nvrtc", library), own_toolkit);
+        Ok(Self { functions, includes })
+    }
+}
+
+/// The toolkit's headers, such as `cuda_fp16.h`, which NVRTC does not look for by itself. If the chosen toolkit
+/// is for another major version of CUDA than NVRTC, one that matches takes its place.
+fn toolkit_headers(cuda: Option<u32>, own_toolkit: Option<PathBuf>) -> Vec<String> {
+    let include = |root: PathBuf| root.join("include");
+    let chosen = toolkits::chosen().map(include).find(|dir| dir.is_dir());
+    let version = chosen.as_deref().and_then(toolkits::version_of_headers);
+    let matching = version.zip(cuda).filter(|(version, cuda)| version != cuda).and_then(|_| {
+        let mut all = own_toolkit.into_iter().chain(toolkits::all()).map(include);
+        all.find(|dir| toolkits::version_of_headers(dir) == cuda)
+    });
+    let folders = matching
+        .or(chosen)
+        .into_iter()
+        .flat_map(|dir| [dir.join("cccl"), dir])
+        .filter(|dir| dir.is_dir());
     folders.map(|dir| format!("-I{}", dir.display())).collect()
 }
 
 fn options(
-    nvrtc: &Nvrtc,
+    compiler: &Compiler,
     program: &Program<'_>,
     capability: (u32, u32),
     product: Product,
@@ -195,7 +217,7 @@ fn options(
         program.options.iter().any(|option| names.iter().any(|name| option.starts_with(name)))
     };
     if !has(["-arch", "--gpu-architecture"]) {
-        all.push(target(nvrtc, capability, product)?);
+        all.push(target(&compiler.functions, capability, product)?);
     }
     if product != Product::ForDriver && !has(["-lineinfo", "--generate-line-info"]) {
         all.push("-lineinfo".to_owned());
@@ -209,7 +231,7 @@ fn options(
             all.push("-default-device".to_owned());
         }
     }
-    all.extend(toolkit_headers());
+    all.extend_from_slice(&compiler.includes);
     Ok(all)
 }
 
@@ -239,25 +261,12 @@ fn does_not_compile(log: &str) -> Error {
 }
 
 pub(super) fn compile(program: &Program<'_>, capability: (u32, u32)) -> Result<Compiled> {
-    static NVRTC: OnceCell<Nvrtc> = OnceCell::new();
-    let nvrtc = NVRTC.get_or_try_init(|| Nvrtc::load(&Dylib::open("NVRTC", "nvrtc")?))?;
-    compile_with(nvrtc, program, capability, Product::ForDriver)
-}
-
-/// NVRTC from a folder. It asks the loader for its builtins by name, so those are loaded first.
-#[cfg(feature = "sim")]
-fn open_in(folder: &std::path::Path) -> Option<Dylib> {
-    let open = |stem: &str| {
-        let files = folder
-            .read_dir()
-            .ok()?
-            .flatten()
-            .filter(|file| file.file_name().to_string_lossy().starts_with(stem));
-        let files: std::collections::BTreeSet<_> =
-            files.map(|file| file.path().display().to_string()).collect();
-        Dylib::open_first("NVRTC", files).ok()
-    };
-    open("libnvrtc-builtins.so").and_then(|_| open("libnvrtc.so"))
+    // One for the GPUs that the newest CUDA serves, and one for those that it has dropped.
+    static COMPILERS: [OnceCell<Compiler>; 2] = [const { OnceCell::new() }; 2];
+    let load = || Compiler::load(&Dylib::open_for("NVRTC", "nvrtc", Some(capability))?);
+    let is_dropped = versions::last_cuda_for(capability).is_some();
+    let compiler = COMPILERS[usize::from(is_dropped)].get_or_try_init(load)?;
+    compile_with(compiler, program, capability, Product::ForDriver)
 }
 
 /// No driver has to suit this NVRTC, so it may also come from a toolkit that is not on the loader's path.
@@ -266,24 +275,26 @@ pub(crate) fn compile_for_interpreter(
     program: &Program<'_>,
     capability: (u32, u32),
 ) -> Result<Compiled> {
-    static NVRTC: OnceCell<Nvrtc> = OnceCell::new();
+    static COMPILER: OnceCell<Compiler> = OnceCell::new();
     let open = || {
-        let folders = toolkits().flat_map(|root| ["lib", "lib64"].map(|folder| root.join(folder)));
-        Dylib::open("NVRTC", "nvrtc")
-            .or_else(|absent| folders.into_iter().find_map(|folder| open_in(&folder)).ok_or(absent))
+        let mut folders = toolkits::chosen().flat_map(|root| toolkits::library_folders(&root));
+        Dylib::open_for("NVRTC", "nvrtc", None).or_else(|absent| {
+            folders.find_map(|folder| Dylib::open_in("NVRTC", "nvrtc", &folder)).ok_or(absent)
+        })
     };
-    let nvrtc = NVRTC.get_or_try_init(|| Nvrtc::load(&open()?))?;
-    compile_with(nvrtc, program, capability, Product::ForInterpreter)
+    let compiler = COMPILER.get_or_try_init(|| Compiler::load(&open()?))?;
+    compile_with(compiler, program, capability, Product::ForInterpreter)
 }
 
 fn compile_with(
-    nvrtc: &'static Nvrtc,
+    compiler: &'static Compiler,
     program: &Program<'_>,
     capability: (u32, u32),
     product: Product,
 ) -> Result<Compiled> {
+    let nvrtc = &compiler.functions;
     let options =
-        CStrings::new(options(nvrtc, program, capability, product)?.iter().map(String::as_str))?;
+        CStrings::new(options(compiler, program, capability, product)?.iter().map(String::as_str))?;
     let headers = [program.headers, &std_headers::for_program(program)].concat();
 
     // An instance that this GPU lacks fails the whole program, so the others are tried without it.
@@ -336,6 +347,19 @@ mod tests {
                 assert!(built.unwrap().ptx.contains(".entry uses"));
             }
         }
+    }
+
+    #[test]
+    #[ignore = "needs the toolkit"]
+    fn the_headers_are_those_of_nvrtcs_version() {
+        let old = std::env::temp_dir().join(format!("affinity-headers-{}", std::process::id()));
+        std::fs::create_dir_all(old.join("include")).unwrap();
+        std::fs::write(old.join("include/cuda_runtime_api.h"), "#define CUDART_VERSION  9020\n")
+            .unwrap();
+        let own = [format!("-I{}", old.join("include").display())];
+        assert_eq!(toolkit_headers(Some(9), Some(old.clone())), own);
+        assert_eq!(toolkit_headers(Some(8), Some(old.clone())), toolkit_headers(None, None));
+        std::fs::remove_dir_all(old).unwrap();
     }
 
     #[test]
