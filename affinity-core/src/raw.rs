@@ -11,6 +11,7 @@ use smallvec::SmallVec;
 use crate::context::entered::Entered;
 use crate::context::slot::Slot;
 use crate::memory::buffer::sealed::Outlives;
+use crate::queue::Queue;
 use crate::track::resource::{Release, Resource};
 use crate::track::submit::Submission;
 use crate::track::usage::Use;
@@ -107,6 +108,10 @@ impl<'a, const N: usize> Raw<'a, N> {
             self.held.borrow_mut().last_mut().expect("it was just added").is_raw_writer = is_first;
         }
         Ok(pointer(address))
+    }
+
+    pub(crate) fn queue(&self) -> &Queue {
+        self.device.queue()
     }
 
     pub(crate) fn slot(&self) -> &'static Slot {

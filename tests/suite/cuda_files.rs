@@ -17,7 +17,7 @@ cases![
     a_kernel_for_other_gpus_fails_alone: NVRTC,
     an_overload_that_is_not_singled_out_lists_the_symbols,
     ptx_shows_a_float_declared_as_an_integer,
-    an_unchecked_block_may_pass_a_floats_bits,
+    a_floats_bits_need_a_waiver,
     code_can_come_at_run_time: SIM,
 ];
 
@@ -120,7 +120,12 @@ unsafe extern "C" {
     }
 
     #[link_name = "mixed"]
-    fn as_bits(y: &mut [u32], scale: u32, shift: u32) {
+    fn unsigned_scale(y: &mut [u32], scale: u32, shift: u32) {
+        y[0] = 1;
+    }
+
+    #[link_name = "mixed"]
+    fn as_bits(y: &mut [u32], #[unchecked(type)] scale: u32, shift: u32) {
         y[0] = (y[0] as f32 * f32::from_bits(scale)) as u32 + shift;
     }
 }
@@ -189,10 +194,13 @@ fn ptx_shows_a_float_declared_as_an_integer() -> Outcome {
     })
 }
 
-fn an_unchecked_block_may_pass_a_floats_bits() -> Outcome {
+fn a_floats_bits_need_a_waiver() -> Outcome {
     first().run(|gpu| {
         let mut y = gpu.upload(&[4])?;
         // SAFETY: one thread writes the one element.
+        let unwaived = unsafe { unsigned_scale(gpu, Grid::new(1, 1), &mut y, 3, 1) };
+        refused(unwaived, ErrorKind::Kernel, &["takes a float for `scale`", "#[unchecked(type)]"]);
+        // SAFETY: as above.
         unsafe { as_bits(gpu, Grid::new(1, 1), &mut y, 2.5_f32.to_bits(), 1) }?;
         assert_eq!(gpu.download(&y)?, [11]);
         Ok(())

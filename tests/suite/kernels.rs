@@ -14,7 +14,7 @@ cases![
     a_cubin_loads_on_its_own_architecture: GPU,
     threads_and_devices_use_different_large_shared_sizes,
     a_grid_beyond_the_limits_is_refused,
-    an_empty_grid_does_nothing,
+    an_empty_grid_is_only_for_an_empty_batch,
     a_host_body_counts_zero_sized_elements,
     copies_count_zero_sized_elements,
     a_length_that_does_not_fit_is_refused,
@@ -192,11 +192,23 @@ fn a_grid_beyond_the_limits_is_refused() -> Outcome {
     })
 }
 
-fn an_empty_grid_does_nothing() -> Outcome {
+#[kernels(source = "__global__ void no_blocks(const unsigned* x, unsigned* y) {}")]
+unsafe extern "C" {
+    #[grid(Grid::new(x.len() / 128, 128))]
+    safe fn no_blocks(x: &[u32], y: &mut [u32]) {}
+}
+
+fn an_empty_grid_is_only_for_an_empty_batch() -> Outcome {
     first().run(|gpu| {
         let mut x = gpu.zeros(1)?;
         // SAFETY: no thread runs.
-        unsafe { answer(gpu, Grid::new((3, 0), 1), &mut x) }?;
+        let short = unsafe { answer(gpu, Grid::new((3, 0), 1), &mut x) };
+        refused(short, ErrorKind::InvalidInput, &["3 x 0 x 1 blocks", "`x` has 1 elements"]);
+        // SAFETY: as above.
+        unsafe { answer(gpu, Grid::new((3, 0), 1), &mut x.slice_mut(..0)) }?;
+        let empty = gpu.zeros(0)?;
+        no_blocks(gpu, &empty, &mut x)?;
+        refused(no_blocks(gpu, &gpu.zeros(2)?, &mut x), ErrorKind::InvalidInput, &["`y` has 1"]);
         assert_eq!(gpu.download(&x)?, [0]);
         Ok(())
     })

@@ -101,6 +101,11 @@ impl<'a, const N: usize> Arg<'a, N> {
             .map_or(Ok(()), |buffer| gpu.check_slot("buffer", buffer.region.resource().slot.index))
     }
 
+    /// Its length, if it is a buffer.
+    pub(super) fn elements(&self) -> Option<usize> {
+        self.buffer.as_ref().map(|buffer| buffer.region.len)
+    }
+
     #[inline]
     pub(super) fn resource(&self) -> Option<&'a Resource> {
         self.buffer.as_ref().map(|buffer| &**buffer.region.resource())

@@ -2,12 +2,16 @@
 
 use std::ffi::{CStr, CString};
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::time::Duration;
 
+use super::claims::Claims;
 use super::names::{self, Symbol};
 use super::ptx::Listing;
+use super::write_lock::{WriteLock, Writing};
 use crate::context::slot::Slot;
 use crate::driver::StandIn;
 use crate::queue::Queue;
+use crate::track::capture::{self, Participant};
 use crate::track::resource::{Release, Resource};
 use crate::track::usage::Use;
 use crate::{Error, ErrorKind, Result};
@@ -29,8 +33,9 @@ pub struct Global {
 }
 
 /// A variable on a device.
-struct Found {
-    declared: &'static Global,
+pub(super) struct Found {
+    pub(super) declared: &'static Global,
+    pub(super) claims: Claims,
     /// A variable that is missing is an error only for those who ask for it.
     memory: Result<Arc<Resource>>,
 }
@@ -40,6 +45,39 @@ pub(super) struct Globals {
     found: Vec<Found>,
     /// Keeps conflicting uses from being queued at the same moment, as borrows do for buffers.
     queueing: RwLock<()>,
+    writers: WriteLock,
+}
+
+/// A graph's launches of a block's kernels, which each replay makes anew.
+struct Captured(&'static Globals);
+
+impl Participant for Captured {
+    fn replay(&self, queue: &Queue, launch: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        // The replay holds the variables' replay locks, so a write that this misses is queued after it.
+        self.0.check_launch(queue).and_then(|()| launch())
+    }
+}
+
+impl Found {
+    /// Refuses a use on `queue` that would not see what its own side has written.
+    #[inline]
+    pub(super) fn check_claim(&self, queue: &Queue) -> Result<()> {
+        if self.claims.is_overwritten(queue) {
+            Err(overwritten(self.declared.label))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+#[cold]
+fn overwritten(label: &str) -> Error {
+    Error::invalid(format!(
+        "variable `{label}` no longer holds what was written to it on this stream: a device has one copy of it, and \
+         another stream, thread or task has written it since. For a value of your own, write and launch as one \
+         step, with `{label}.write_then(gpu, &value, || ..)`; if the new value is meant for everybody, write it with \
+         `{label}.publish(gpu, &value)`"
+    ))
 }
 
 /// The right to queue a use of a block's variables.
@@ -90,19 +128,20 @@ impl Globals {
             taken.push(symbol);
             found.push(Found {
                 declared,
+                claims: Claims::default(),
                 memory: memory.map_err(|why| {
                     Error::new(ErrorKind::Kernel, format!("variable `{name}` {why}"))
                 }),
             });
         }
-        Ok(Self { found, queueing: RwLock::new(()) })
+        Ok(Self { found, queueing: RwLock::new(()), writers: WriteLock::default() })
     }
 
     /// The variable that has this name in Rust.
-    pub(super) fn get(&self, label: &str) -> Result<(&'static Global, &Arc<Resource>)> {
+    pub(super) fn get(&self, label: &str) -> Result<(&Found, &Arc<Resource>)> {
         let found = self.found.iter().find(|found| found.declared.label == label);
         let found = found.ok_or_else(|| Error::invalid(format!("no variable `{label}`")))?;
-        Ok((found.declared, found.memory.as_ref().map_err(Error::duplicate)?))
+        Ok((found, found.memory.as_ref().map_err(Error::duplicate)?))
     }
 
     /// An error unless every variable is there.
@@ -125,6 +164,33 @@ impl Globals {
     #[cfg(feature = "sim")]
     pub(super) fn labels(&self) -> impl Iterator<Item = &'static str> {
         self.found.iter().filter(|found| found.memory.is_ok()).map(|found| found.declared.label)
+    }
+
+    /// Refuses a launch on `queue` whose own write of any variable was overwritten. A captured launch is
+    /// checked at each replay instead.
+    pub(super) fn check_launch(&'static self, queue: &Queue) -> Result<()> {
+        if queue.is_capture() && !self.found.is_empty() {
+            capture::participant(
+                queue,
+                |it: &Captured| std::ptr::eq(it.0, self),
+                || Captured(self),
+            );
+            return Ok(());
+        }
+        self.found.iter().try_for_each(|found| found.check_claim(queue))
+    }
+
+    /// Keeps other threads from writing any of them. `label` is the one that this thread will write.
+    pub(super) fn keep_writers_out(&self, label: &str) -> Result<Writing<'_>> {
+        const PATIENCE: Duration = Duration::from_secs(30);
+        self.writers.take(PATIENCE).ok_or_else(|| {
+            let message = format!(
+                "variable `{label}` cannot be written, as another thread has been inside `write_then` on its block \
+                 for {PATIENCE:?}; in that closure wait for no other thread, and nest the calls for different blocks \
+                 in the same order everywhere"
+            );
+            Error::new(ErrorKind::Timeout, message)
+        })
     }
 
     pub(super) fn kernels_write(&self) -> bool {

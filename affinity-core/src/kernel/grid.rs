@@ -36,7 +36,8 @@ dimensions! {
 
 /// How many blocks a launch has, how many threads each, and how much dynamic shared memory.
 ///
-/// The launch checks it against the device and the kernel. One with no blocks does nothing.
+/// The launch checks it against the device and the kernel. A grid with no blocks does nothing if one of the
+/// launch's buffers is empty, or if it has none. Otherwise it is an error, as the buffers would be left unprocessed.
 ///
 /// ```
 /// use affinity_core::Grid;

@@ -79,7 +79,7 @@ impl Kernel {
         // SAFETY: modules are never unloaded, and the context is current.
         let info = unsafe { slot.driver.function_info(function, most) }?;
         let sizes = info.parameters.as_deref();
-        signature::check(self.name, self.params, self.module.checked, entry, sizes)?;
+        signature::check(self.name, self.params, entry, sizes)?;
         // SAFETY: the caller's duties are the same.
         Ok((Function::new(slot, function, &info), unsafe { self.module.globals(slot) }?))
     }
@@ -92,15 +92,16 @@ impl Kernel {
         self.loaded.get_or_try_init(slot.index, || slot.with(|| unsafe { self.load(slot) }))
     }
 
-    /// Loads the kernel, and readies it for a grid. `None` if the grid is empty.
+    /// Loads the kernel, and readies it for a grid. `None` if there is nothing to do.
     ///
     /// # Safety
     /// As for [`Kernel::on`].
     #[cold]
-    unsafe fn prepare(
+    unsafe fn prepare<const N: usize>(
         &self,
         slot: &'static Slot,
         grid: &Grid,
+        args: &[Arg<'_, N>],
     ) -> Result<Option<&(Function, &'static Globals)>> {
         // SAFETY: the caller's duties are the same.
         let loaded @ (function, _) = unsafe { self.on(slot) }?;
@@ -108,9 +109,23 @@ impl Kernel {
             return Err(self.error(ErrorKind::InvalidInput, why));
         }
         if grid.is_empty() {
-            return Ok(None);
+            return self.check_empty_batch(grid, args).map(|()| None);
         }
         function.allow_shared(slot, grid.shared).map(|()| Some(loaded))
+    }
+
+    /// Refuses a grid with no blocks, if it was given buffers and none of them is empty.
+    fn check_empty_batch<const N: usize>(&self, grid: &Grid, args: &[Arg<'_, N>]) -> Result<()> {
+        let each = self.params.iter().zip(args);
+        let lengths = each.filter_map(|(param, arg)| Some((param.name, arg.elements()?)));
+        let Some((name, len @ 1..)) = lengths.min_by_key(|&(_, len)| len) else { return Ok(()) };
+        let [x, y, z] = grid.blocks;
+        let why = format!(
+            "would do nothing: its grid has {x} x {y} x {z} blocks, though none of its buffers is empty (`{name}` \
+             has {len} elements); round the number of blocks up, as `Grid::covering` does, or if there is no \
+             work, skip the call or pass an empty slice"
+        );
+        Err(self.error(ErrorKind::InvalidInput, why))
     }
 
     /// The launch for the simulator: the host body, the kernel's own code, or both.
@@ -125,12 +140,7 @@ impl Kernel {
         let Self { module, name, params, host, .. } = *self;
         let wants_kernel = host.is_none() || compares_host_bodies()? && !module.is_image();
         let kernel = wants_kernel.then(|| {
-            let declared = interpreted::Declared {
-                name,
-                params,
-                checked: module.checked,
-                has_host_body: host.is_some(),
-            };
+            let declared = interpreted::Declared { name, params, has_host_body: host.is_some() };
             self.interpreted.launch(declared, module.interpreted(slot), slot, grid, args, globals)
         });
         let kernel = kernel.transpose()?;
@@ -211,7 +221,7 @@ unsafe fn queue<const N: usize, const K: usize, const VARIABLES: bool>(
     let (function, globals) = match kernel.loaded.get(gpu.slot()) {
         Some(loaded) if loaded.0.is_ready_for(&grid) => loaded,
         // SAFETY: the caller vouches for the image.
-        _ => match unsafe { kernel.prepare(slot, &grid) }? {
+        _ => match unsafe { kernel.prepare(slot, &grid, &args) }? {
             Some(loaded) => loaded,
             None => return Ok(()),
         },
@@ -229,6 +239,7 @@ unsafe fn queue<const N: usize, const K: usize, const VARIABLES: bool>(
     let operation = || unsafe { slot.driver.launch(&mut launch, queue.stream) };
     if VARIABLES {
         let _turn = globals.turn(globals.kernels_write());
+        globals.check_launch(queue)?;
         let mut uses: SmallVec<[Use<'_>; 16]> = args.iter().map(Arg::usage).collect();
         for usage in globals.uses() {
             uses.push(usage);
@@ -253,6 +264,7 @@ pub unsafe fn raw_function<const N: usize>(
 ) -> Result<CUfunction> {
     // SAFETY: the caller vouches for the image.
     let (function, globals) = unsafe { kernel.on(raw.slot()) }?;
+    globals.check_launch(raw.queue())?;
     globals.uses().try_for_each(|usage| raw.add(usage))?;
     Ok(function.raw.0 as _)
 }

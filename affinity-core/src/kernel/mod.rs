@@ -3,6 +3,8 @@
 
 mod arguments;
 mod build;
+pub(crate) mod caller;
+mod claims;
 mod function;
 mod globals;
 mod grid;
@@ -17,6 +19,7 @@ mod runtime;
 mod signature;
 mod source;
 mod variable;
+mod write_lock;
 
 pub use arguments::{Arg, HostArgs, common_len};
 pub use globals::Global;

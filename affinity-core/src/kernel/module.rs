@@ -21,8 +21,6 @@ use crate::driver::{Program, RawFunction, RawModule, StandIn};
 /// The code of one `#[kernels]` block.
 pub struct Module {
     source: Source,
-    /// Whether the macro compared the declarations with the source.
-    pub(super) checked: bool,
     /// The C++ names of the declared kernels.
     kernels: &'static [&'static str],
     variables: &'static [Global],
@@ -43,13 +41,11 @@ impl Module {
     /// Code that nothing has compiled or loaded yet.
     pub const fn new(
         source: Source,
-        checked: bool,
         kernels: &'static [&'static str],
         variables: &'static [Global],
     ) -> Self {
         Self {
             source,
-            checked,
             kernels,
             variables,
             builds: Mutex::new(Vec::new()),

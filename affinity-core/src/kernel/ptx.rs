@@ -15,7 +15,6 @@ pub(super) struct Listing {
 /// A kernel.
 pub(super) struct Entry {
     pub(super) params: Vec<Declaration>,
-    body: String,
 }
 
 /// A parameter or a variable.
@@ -87,12 +86,12 @@ impl Listing {
     pub(super) fn read(ptx: &str) -> Self {
         let code = without_comments(ptx);
         let entry = |text: &str| {
-            let (head, body) = text.split_once('{').unwrap_or((text, ""));
+            let (head, _) = text.split_once('{').unwrap_or((text, ""));
             let (name, params) = head.split_once('(').unwrap_or((head, ")"));
             let params = params.split_once(')')?.0.split(',').filter(|one| one.contains(".param"));
             let params =
                 params.map(|one| Declaration::read(one).unwrap_or_else(Declaration::opaque));
-            let entry = Entry { params: params.collect(), body: body.to_owned() };
+            let entry = Entry { params: params.collect() };
             Some((words(name).next()?.to_owned(), entry))
         };
         // A variable's line starts with its state space, or with its linkage and then that.
@@ -111,31 +110,6 @@ impl Listing {
 
     pub(super) fn entry(&self, symbol: &str) -> Option<&Entry> {
         self.entries.get(symbol)
-    }
-}
-
-impl Entry {
-    /// Whether the kernel does arithmetic on a parameter, as the sort of number that it is declared
-    /// as. One that is ignored, or only stored, can carry any bits.
-    pub(super) fn computes_with(&self, param: &Declaration) -> bool {
-        const MOVES: [&str; 9] = ["ld", "st", "mov", "selp", "and", "or", "xor", "shl", "shr"];
-        let mut holders = vec![&*param.name];
-        self.body.split(';').any(|statement| {
-            // Labels and guards come before the opcode, and so may directives, which end no statement.
-            let is_opcode =
-                |word: &&str| word.starts_with(char::is_lowercase) && word.contains('.');
-            let mut words = words(statement).skip_while(|word| !is_opcode(word));
-            let (Some(opcode), Some(target)) = (words.next(), words.next()) else { return false };
-            if !words.any(|operand| holders.contains(&operand)) {
-                return false;
-            }
-            let (verb, types) = opcode.split_once('.').unwrap_or_default();
-            if ["ld", "mov"].contains(&verb) && holders.len() < 64 {
-                holders.push(target);
-            }
-            let on_floats = types.ends_with("f32") || types.ends_with("f64");
-            !MOVES.contains(&verb) && on_floats == (param.number == Some(Number::Float))
-        })
     }
 }
 
@@ -172,21 +146,5 @@ mod tests {
         );
         assert!(listing.variables[0].is_initialised);
         assert!(!listing.variables[1].is_initialised);
-    }
-
-    #[test]
-    fn bits_that_are_only_stored_are_no_number() {
-        let listing = Listing::read(
-            ".entry k(.param .u32 bits, .param .u32 n, .param .f32 a, .param .f32 idle, .param .u32 f) {
-                ld.param.u32 %r1, [bits]; ld.param.u32 %r2, [n]; ld.param.f32 %f1, [a];
-                ld.param.u32 %r4, [f]; mov.b32 %f2, %r4; mov.u32 %r3, %r2;
-                setp.ge.u32 %p1, %r9, %r3;
-            $L1: @%p1 fma.rn.f32 %f3, %f1, %f2, %f2;
-                st.global.u32 [%rd1+4], %r1;
-            }",
-        );
-        let entry = listing.entry("k").unwrap();
-        let computed: Vec<_> = entry.params.iter().map(|one| entry.computes_with(one)).collect();
-        assert_eq!(computed, [false, true, true, false, false]);
     }
 }

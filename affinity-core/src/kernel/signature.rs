@@ -67,21 +67,20 @@ impl Param {
     }
 
     /// Why it cannot stand for a parameter that PTX declares as this sort of number.
-    ///
-    /// A block that was not checked may pass a float's bits as an unsigned integer, or anything in a
-    /// parameter that the kernel does not compute with.
-    fn clash(&self, found: Number, checked: bool, computes: impl Fn() -> bool) -> Option<String> {
+    fn clash(&self, found: Number) -> Option<String> {
         let (name, data) = (self.name, self.data());
-        let is_integer = |sign| {
-            data.strip_prefix(sign).is_some_and(|bits| bits == "size" || bits.parse::<u8>().is_ok())
-        };
-        let (sort, clashes) = match found {
+        let bits = data.strip_prefix(['i', 'u']);
+        let is_integer = bits.is_some_and(|bits| bits == "size" || bits.parse::<u8>().is_ok());
+        let sort = match found {
             _ if self.is_buffer => return None,
-            Number::Float => ("a float", is_integer('i') || checked && is_integer('u')),
-            Number::Integer => ("an integer or a pointer", data == "f32" || data == "f64"),
+            Number::Float if is_integer => "a float",
+            Number::Integer if data == "f32" || data == "f64" => "an integer or a pointer",
+            _ => return None,
         };
-        (clashes && (checked || computes()))
-            .then(|| format!("takes {sort} for `{name}`, but is declared with `{data}`"))
+        Some(format!(
+            "takes {sort} for `{name}`, but is declared with `{data}` (to pass its bits on purpose, mark it \
+             `#[unchecked(type)]`)"
+        ))
     }
 }
 
@@ -89,11 +88,10 @@ impl Param {
 pub(super) fn check(
     name: &str,
     params: &[Param],
-    checked: bool,
     entry: Option<&Entry>,
     sizes: Option<&[usize]>,
 ) -> crate::Result<()> {
-    difference(params, checked, entry, sizes).map_or(Ok(()), |why| {
+    difference(params, entry, sizes).map_or(Ok(()), |why| {
         let message =
             format!("kernel `{name}` {why}; make the declaration in `#[kernels]` match the kernel");
         Err(Error::new(ErrorKind::Kernel, message))
@@ -101,20 +99,14 @@ pub(super) fn check(
 }
 
 /// How a declaration differs from its kernel, going by the PTX and by the driver's `sizes`.
-fn difference(
-    params: &[Param],
-    checked: bool,
-    entry: Option<&Entry>,
-    sizes: Option<&[usize]>,
-) -> Option<String> {
+fn difference(params: &[Param], entry: Option<&Entry>, sizes: Option<&[usize]>) -> Option<String> {
     let count = sizes.map(<[usize]>::len).or(entry.map(|entry| entry.params.len()));
     if let Some(count) = count.filter(|&count| count != params.len()) {
         return Some(format!("has {count} parameters, but is declared with {}", params.len()));
     }
     params.iter().enumerate().find_map(|(index, param)| {
         let compiled = entry.and_then(|entry| entry.params.get(index));
-        // Where the driver cannot tell, an unchecked block has always been free to differ.
-        let in_ptx = compiled.and_then(|compiled| compiled.bytes).filter(|_| checked);
+        let in_ptx = compiled.and_then(|compiled| compiled.bytes);
         let size = sizes.map(|sizes| sizes[index]).or(in_ptx);
         if let Some(size) = size.filter(|&size| size != param.size) {
             let Param { name, size: declared, .. } = param;
@@ -122,8 +114,7 @@ fn difference(
                 "takes {size} bytes for `{name}`, but is declared with {declared}"
             ));
         }
-        let (entry, compiled) = entry.zip(compiled)?;
-        param.clash(compiled.number?, checked, || entry.computes_with(compiled))
+        param.clash(compiled?.number?)
     })
 }
 

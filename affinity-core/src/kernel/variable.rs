@@ -1,12 +1,17 @@
 //! Writing and reading a block's `__constant__` and `__device__` variables from the host.
 
 use std::fmt;
+use std::hash::{BuildHasher, RandomState};
 use std::marker::PhantomData;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytemuck::Pod;
 
-use super::globals::{Global, Globals};
+use super::claims::{Claims, Replaced, Stamp};
+use super::globals::{Found, Global, Globals};
 use super::module::Module;
+use super::write_lock::Writing;
 use crate::track::escape::Call;
 use crate::{Active, Device, DeviceVec, Error, NotCapturing, Result};
 
@@ -14,6 +19,16 @@ use crate::{Active, Device, DeviceVec, Error, NotCapturing, Result};
 /// declares. Each device has its own copy, and so does each block that loads the same code.
 ///
 /// Writes and reads are ordered with the block's launches on every stream, and with replays of them.
+///
+/// All of a device's streams share its copy. So a launch, a replay or a read is an error if its own stream has
+/// written the variable, and another write has replaced that value. Threads and `#[on_device]` tasks that share a
+/// stream are kept apart in the same way. A stream that has never written the variable sees the latest value.
+///
+/// | the value is | write it with |
+/// |---|---|
+/// | set once, or only ever by one stream | [`write`](Self::write) |
+/// | different for each request | [`write_then`](Self::write_then) |
+/// | an update for all streams | [`publish`](Self::publish) |
 ///
 /// ```
 /// use affinity_core::{Device, Grid, kernels};
@@ -62,20 +77,24 @@ impl<T: Pod> Variable<T> {
     fn on<const N: usize>(
         &self,
         gpu: &Device<N>,
-    ) -> Result<(&'static Globals, &'static Global, DeviceVec<N, u8>)> {
+    ) -> Result<(&'static Globals, &'static Found, DeviceVec<N, u8>)> {
         let slot = gpu.queue().slot;
         // SAFETY: `new` was promised a well-formed image, and `with` binds.
         let globals = slot.with(|| unsafe { self.module.globals(slot) })?;
-        let (declared, memory) = globals.get(self.label)?;
-        Ok((globals, declared, DeviceVec::new(memory.clone(), declared.bytes)))
+        let (found, memory) = globals.get(self.label)?;
+        Ok((globals, found, DeviceVec::new(memory.clone(), found.declared.bytes)))
     }
 
-    /// Sets the variable on the token's device. Earlier launches see the old value, later ones the new.
-    pub fn write<const N: usize, S>(&self, gpu: &Device<N, S>, value: &T) -> Result<()>
+    fn queue_write<const N: usize, S>(
+        &self,
+        gpu: &Device<N, S>,
+        value: &T,
+        is_for_all: bool,
+    ) -> Result<Written>
     where
         S: Active + NotCapturing,
     {
-        let (globals, declared, mut variable) = self.on(gpu.idle())?;
+        let (globals, Found { declared, claims, .. }, mut variable) = self.on(gpu.idle())?;
         if declared.is_fixed {
             return Err(Error::invalid(format!(
                 "variable `{}` is `const`, so its kernels may have been compiled with its first value; \
@@ -83,10 +102,87 @@ impl<T: Pod> Variable<T> {
                 declared.name
             )));
         }
+        let bytes = bytemuck::bytes_of(value);
         // An upload may wait for the stream, which must not hold up other threads' launches.
-        let value = gpu.upload(bytemuck::bytes_of(value))?;
+        let (value, stamp) = (gpu.upload(bytes)?, stamp(declared, bytes));
+        let writing = globals.keep_writers_out(self.label)?;
         let _turn = globals.turn(true);
-        gpu.copy_for(Call::HostCopy("writing a variable"), &value, &mut variable)
+        // A replay takes no turn, so the claims change first: one that finds them unchanged is queued before the copy.
+        let replaced = claims.write(gpu.queue(), stamp, is_for_all);
+        gpu.copy_for(Call::HostCopy("writing a variable"), &value, &mut variable)?;
+        Ok(Written { claims, replaced, _writing: writing })
+    }
+
+    /// Sets the variable on the token's device. Earlier launches see the old value, later ones the new.
+    ///
+    /// Whoever else has written another value to it can no longer launch the block's kernels, until they write it again.
+    pub fn write<const N: usize, S>(&self, gpu: &Device<N, S>, value: &T) -> Result<()>
+    where
+        S: Active + NotCapturing,
+    {
+        self.queue_write(gpu, value, false).map(drop)
+    }
+
+    /// Sets the variable and calls `launches` as one step, so that what that queues or replays sees `value`.
+    ///
+    /// Meanwhile other threads wait to write any of the block's variables on this device, so leave downloads
+    /// until afterwards. Once a closure has run for 30 seconds, they get an error instead. For several
+    /// variables, nest the calls. The value stays afterwards, but nothing guards it.
+    ///
+    /// ```
+    /// # use affinity_core::{Device, Grid, kernels};
+    /// # #[kernels(source = "__constant__ float scale; __global__ void get(float* y) { *y = scale; }")]
+    /// # unsafe extern "C" {
+    /// #     static scale: f32;
+    /// #     #[requires(y.len() == 1)]
+    /// #     #[grid(Grid::new(1, 1))]
+    /// #     safe fn get(y: &mut [f32]) { y[0] = *scale }
+    /// # }
+    /// # affinity_core::configure("sim:1")?;
+    /// Device::<0>::open()?.new_stream()?.run(|gpu| {
+    ///     let mut y = gpu.zeros(1)?;
+    ///     scale.write_then(gpu, &0.5, || get(gpu, &mut y))?;
+    ///     assert_eq!(gpu.download(&y)?, [0.5]);
+    ///     Ok::<(), affinity_core::Error>(())
+    /// })?;
+    /// # Ok::<(), affinity_core::Error>(())
+    /// ```
+    pub fn write_then<const N: usize, S, R>(
+        &self,
+        gpu: &Device<N, S>,
+        value: &T,
+        launches: impl FnOnce() -> Result<R>,
+    ) -> Result<R>
+    where
+        S: Active + NotCapturing,
+    {
+        let _step = Step(self.queue_write(gpu, value, false)?);
+        launches()
+    }
+
+    /// Sets the variable for every stream of the token's device, also for those that have written it themselves.
+    ///
+    /// ```
+    /// # use affinity_core::{Device, Grid, kernels};
+    /// # #[kernels(source = "__constant__ float scale; __global__ void get(float* y) { *y = scale; }")]
+    /// # unsafe extern "C" {
+    /// #     static scale: f32;
+    /// #     #[requires(y.len() == 1)]
+    /// #     #[grid(Grid::new(1, 1))]
+    /// #     safe fn get(y: &mut [f32]) { y[0] = *scale }
+    /// # }
+    /// # affinity_core::configure("sim:1")?;
+    /// let device = Device::<0>::open()?;
+    /// device.run(|gpu| scale.write(gpu, &1.0))?;
+    /// device.new_stream()?.run(|gpu| scale.publish(gpu, &2.0))?;
+    /// assert_eq!(device.run(|gpu| scale.read(gpu))?, 2.0);
+    /// # Ok::<(), affinity_core::Error>(())
+    /// ```
+    pub fn publish<const N: usize, S>(&self, gpu: &Device<N, S>, value: &T) -> Result<()>
+    where
+        S: Active + NotCapturing,
+    {
+        self.queue_write(gpu, value, true).map(drop)
     }
 
     /// The variable's value on the token's device. It waits for the launches that may write it.
@@ -95,12 +191,41 @@ impl<T: Pod> Variable<T> {
         S: Active + NotCapturing,
     {
         gpu.queue().refuse_capture("reading a variable")?;
-        let (globals, _, variable) = self.on(gpu.idle())?;
+        let (globals, found, variable) = self.on(gpu.idle())?;
         let mut value = gpu.scratch(variable.len())?;
         let turn = globals.turn(false);
+        found.check_claim(gpu.queue())?;
         gpu.copy_for(Call::HostCopy("reading a variable"), &variable, &mut value)?;
         drop(turn);
         Ok(bytemuck::pod_read_unaligned(&gpu.download(&value)?))
+    }
+}
+
+/// A `__constant__` variable that is given the same bytes again has lost nothing. Any other may hold what
+/// a kernel has written, so each of its writes differs from the rest.
+fn stamp(declared: &Global, bytes: &[u8]) -> Stamp {
+    static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+    static WRITES: AtomicU64 = AtomicU64::new(0);
+    if declared.is_constant {
+        HASHER.hash_one(bytes)
+    } else {
+        WRITES.fetch_add(1, Ordering::Relaxed)
+    }
+}
+
+/// A write that has been queued. No other thread can write the block's variables until this drops.
+struct Written {
+    claims: &'static Claims,
+    replaced: Replaced,
+    _writing: Writing<'static>,
+}
+
+/// A write whose claims end with this, on a panic too.
+struct Step(Written);
+
+impl Drop for Step {
+    fn drop(&mut self) {
+        self.0.claims.withdraw(&mut self.0.replaced);
     }
 }
 

@@ -14,6 +14,7 @@ use crate::context::entered::Entered;
 use crate::context::slot::Slot;
 use crate::device::observe::Label;
 use crate::device::scope::{Scope, task_token};
+use crate::kernel::caller::TaskIdentity;
 use crate::{Device, Task};
 
 /// Where a body tells the future around it which device to bind.
@@ -33,7 +34,7 @@ impl TaskScope {
     /// Wraps `body`, which awaits [`enter`](Self::enter) before it does anything else.
     #[inline]
     pub fn run<F: Future>(&self, body: F) -> OnDevice<&Self, F> {
-        OnDevice { scope: self, body: Some(body) }
+        OnDevice { scope: self, identity: TaskIdentity::default(), body: Some(body) }
     }
 
     /// Names the device. Once the result has been awaited, it is bound.
@@ -67,7 +68,11 @@ impl Binder {
     #[inline]
     pub fn bind<F>(self, block: F) -> OnDevice<TaskScope, F> {
         let device = (self.slot, Label::new(self.function, self.slot.index));
-        OnDevice { scope: TaskScope { device: device.into() }, body: Some(block) }
+        OnDevice {
+            scope: TaskScope { device: device.into() },
+            identity: TaskIdentity::default(),
+            body: Some(block),
+        }
     }
 }
 
@@ -111,6 +116,7 @@ impl<const N: usize> InTask<'_, N> {
 #[must_use]
 pub struct OnDevice<S: Borrow<TaskScope>, F> {
     scope: S,
+    identity: TaskIdentity,
     /// Pinned whenever `self` is. `None` once it has finished.
     body: Option<F>,
 }
@@ -121,10 +127,11 @@ impl<S: Borrow<TaskScope>, F: Future> Future for OnDevice<S, F> {
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
         // SAFETY: `body` is never moved out of `self`: it is only polled or overwritten in place,
         // here and in `drop`. `Self` is `Unpin` only if `F` is.
-        let (scope, mut body) = unsafe {
+        let (scope, identity, mut body) = unsafe {
             let this = self.get_unchecked_mut();
-            (this.scope.borrow(), Pin::new_unchecked(&mut this.body))
+            (this.scope.borrow(), &mut this.identity, Pin::new_unchecked(&mut this.body))
         };
+        let _polling = identity.assume();
         loop {
             let bound =
                 scope.device.get().map(|(slot, label)| (Entered::or_panic(slot), label.enter()));

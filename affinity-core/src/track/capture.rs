@@ -113,7 +113,6 @@ pub(crate) fn take_uses(queue: &Queue) -> Vec<CapturedUse> {
 }
 
 /// The capture's participant that `is_it` picks, or a new one.
-#[cfg(feature = "nccl")]
 pub(crate) fn participant<T: Participant>(
     queue: &Queue,
     is_it: impl Fn(&T) -> bool,

@@ -22,8 +22,6 @@ use crate::{Error, ErrorKind, Result};
 pub(in crate::kernel) struct Declared {
     pub(in crate::kernel) name: &'static str,
     pub(in crate::kernel) params: &'static [Param],
-    /// Whether the macro compared it with the source.
-    pub(in crate::kernel) checked: bool,
     pub(in crate::kernel) has_host_body: bool,
 }
 
@@ -37,7 +35,7 @@ impl Declared {
     }
 
     fn decode(self, code: &Code) -> Result<affinity_ptx::Kernel> {
-        let (Self { name, params, checked, .. }, unlisted) = (self, || Ok(Vec::new()));
+        let (Self { name, params, .. }, unlisted) = (self, || Ok(Vec::new()));
         let symbol = code.build.symbol(name, params, unlisted)?;
         if !code.ptx.kernels().any(|kernel| kernel == symbol) {
             return Err(code.build.missing(name, "", unlisted));
@@ -46,7 +44,7 @@ impl Declared {
         let kernel = kernel
             .map_err(|why| self.cannot_run(Error::new(ErrorKind::Compile, why.to_string())))?;
         let sizes: Vec<_> = kernel.parameters().collect();
-        signature::check(name, params, checked, code.build.listing.entry(symbol), Some(&sizes))?;
+        signature::check(name, params, code.build.listing.entry(symbol), Some(&sizes))?;
         Ok(kernel)
     }
 }

@@ -82,15 +82,16 @@ pub fn block(
         Err(error) => refused_item(error.clone(), written),
     });
     let globals = shared.variables.iter().map(|variable| variable::entry(&shared, variable));
-    let (source, is_checked, verdicts) =
-        (source(args, checked), args.source.is_some(), &checked.verdicts);
+    let (source, verdicts) = (source(args, checked), &checked.verdicts);
     let Block { unsafety, abi, braces, .. } = block;
     let empty = group(Delimiter::Brace, *braces, TokenStream::new());
     let attrs = &shared.attrs;
-    let module = (args.kind == Kind::Kernel).then(|| quote! {
-        #attrs
-        static #module: #krate::__private::Module =
-            #krate::__private::Module::new(#source, #is_checked, &[#(#kernels)*], &[#(#globals),*]);
+    let module = (args.kind == Kind::Kernel).then(|| {
+        quote! {
+            #attrs
+            static #module: #krate::__private::Module =
+                #krate::__private::Module::new(#source, &[#(#kernels)*], &[#(#globals),*]);
+        }
     });
     let is_link = |attr: &&syn::Attribute| {
         args.kind == Kind::Launcher && args.is_linked && attr.path().is_ident("link")
