@@ -20,6 +20,26 @@ fn graph(stream: &Stream<0>, weights: &Arc<[DeviceVec<0>]>) -> Result<Graph<0>> 
     })
 }
 
+/// An eager launch that reads weights which many warm graphs read too.
+fn beside_graphs(table: &mut Table, rig: &Rig) {
+    let [mut few, mut many] = [30, 3000].map(|count| {
+        let zeros = || rig.ours.run(|gpu| gpu.zeros(SMALL)).unwrap();
+        let weights: Arc<[_]> = Arc::new([zeros(), zeros()]);
+        let graphs: Vec<_> = (0..count).map(|_| graph(&rig.ours, &weights).unwrap()).collect();
+        let mut output = zeros();
+        move || {
+            let _alive = &graphs;
+            rig.ours.run(|gpu| {
+                let seconds =
+                    per_call(100, || add(gpu, &weights[0], &weights[1], &mut output).unwrap());
+                gpu.synchronize().map(|()| seconds).unwrap()
+            })
+        }
+    });
+    let what = "launch on weights that 3000 graphs use (raw: ours with 30 graphs)";
+    table.row(what, Target::Raw(1.05), 51, Some(&mut few), None, &mut many);
+}
+
 fn queueing(table: &mut Table, rig: &Rig) {
     let streams = [rig.ours.clone(), rig.ours.new_stream().unwrap()];
     for (count, lanes) in [(1000, 1), (10_000, 1), (10_000, 2)] {
@@ -94,4 +114,5 @@ pub fn run(table: &mut Table) {
         .unwrap();
     table.memory("held by a graph of 80 layers (raw: the eager peak)", Some(1.25), eager, held);
     queueing(table, &rig);
+    beside_graphs(table, &rig);
 }

@@ -29,6 +29,10 @@
 //! and the runtime API use, is that GPU's first slot. Any other context gets a new slot after the
 //! map's, which [`Device::all`] does not list.
 //!
+//! Such a context of cudarc's is released soon after cudarc's last handle to it and our last buffer, stream,
+//! event and graph in it have been dropped. A `&'static` token, as `root()`, `device()` and
+//! [`Device::from_cudarc_context`] give, keeps it for good, and so does a use of its per-thread stream.
+//!
 //! # The per-thread stream
 //! Its token sends work to the calling thread's stream, after all that this crate has queued on the
 //! others'. So it may move between threads. A borrow on it may not: a use on another thread is an error.

@@ -1,13 +1,22 @@
 //! Drivers and machines unlike the usual one.
 
-pub mod capture;
+pub mod addresses;
+mod capture;
 mod host_memory;
 mod loading;
 mod peers;
+mod sanitizer;
 
 pub fn cases() -> Vec<crate::harness::Case> {
-    [capture::cases(), host_memory::cases(), loading::cases(), peers::cases()]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        addresses::cases(),
+        sanitizer::cases(),
+        capture::cases(),
+        host_memory::cases(),
+        loading::cases(),
+        peers::cases(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }

@@ -14,6 +14,7 @@ cases![
     broken_access_is_taken_back: SIM,
     broken_access_without_pools_is_taken_back: SIM,
     access_that_passed_its_test_is_kept: SIM,
+    the_test_copy_comes_from_both_pools: SIM,
     a_failure_while_connecting_can_be_retried,
     connect_with_one_failure: PROGRAM,
     a_route_is_local_only_within_a_gpu: TWO,
@@ -151,5 +152,14 @@ fn a_route_is_local_only_within_a_gpu() -> Outcome {
     assert_eq!(first().fetch_route(&x)?, Route::Local);
     assert_eq!(second().fetch_route(&x.slice(..0))?, Route::Local);
     assert_eq!(second().fetch_route(&x)? == Route::Local, first().uuid() == second().uuid());
+    Ok(())
+}
+
+fn the_test_copy_comes_from_both_pools() -> Outcome {
+    let x = first().run(|gpu| gpu.upload(&VALUES))?;
+    let (fetched, calls) = sim::record_calls(|| second().run(|gpu| gpu.fetch(&x)));
+    fetched?;
+    assert_eq!(calls.iter().filter(|&&call| call == "cuMemcpyPeerAsync").count(), 2 * 2 + 1);
+    assert!(first().memory_use()?.peak > 1 << 20);
     Ok(())
 }
