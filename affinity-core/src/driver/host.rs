@@ -172,11 +172,13 @@ impl<'a> HostMemory<'a> {
 pub(crate) trait Host: Sync {
     /// Queues work, after checking the current device, the stream, the memory and the ordering.
     fn enqueue(&self, stream: RawStream, work: HostWork) -> Result<()>;
-    /// Queues or captures work that waits for other devices. Other streams run meanwhile.
+    /// Queues or captures work that waits for other devices. Other streams run meanwhile. A capture
+    /// is refused if any of `shared`, the memory that NCCL would register with its peers, is mapped.
     fn enqueue_collective(
         &self,
         name: &'static str,
         stream: RawStream,
+        shared: &[Access],
         next_launch: NextLaunch,
     ) -> Result<()>;
     /// Makes a stand-in for a library's handle on the current device.

@@ -313,6 +313,9 @@ pub(crate) trait Driver: Sync {
     /// Pins host memory for every context.
     unsafe fn register_host(&self, host: *mut u8, bytes: usize) -> Result<()>;
     unsafe fn unregister_host(&self, host: *mut u8) -> Result<()>;
+    /// Where the current context sees pinned memory. On WSL2 that is not its host address.
+    #[cfg_attr(not(feature = "nccl"), expect(dead_code))]
+    fn device_address(&self, pinned: *mut u8) -> Result<u64>;
     /// Whether CUDA knows nothing of this host address: it is neither pinned nor managed.
     fn is_pageable(&self, host: *const u8) -> Result<bool>;
 

@@ -83,6 +83,18 @@ fn int(value: usize) -> c_int {
     c_int::try_from(value).unwrap_or(c_int::MAX)
 }
 
+/// Words a failed call, from the name of its status and NCCL's last warning.
+fn explain(call: &str, name: &str, detail: &str) -> String {
+    // The second is NCCL's wording from 2.30.3 on.
+    if detail.contains("Duplicate GPU") || detail.contains("same GPU") {
+        format!("NCCL refuses two ranks on one GPU ({detail}); give each a GPU of its own")
+    } else if detail.is_empty() {
+        format!("{call} failed: {name}")
+    } else {
+        format!("{call} failed: {name} (NCCL's last warning: {detail})")
+    }
+}
+
 impl Library {
     pub(super) fn get() -> Result<&'static Self> {
         static NCCL: OnceCell<Library> = OnceCell::new();
@@ -125,14 +137,7 @@ impl Library {
             ]
             .map(|text| CStr::from_ptr(text).to_string_lossy().trim().to_owned())
         };
-        let message = if detail.contains("Duplicate GPU") {
-            format!("NCCL refuses two ranks on one GPU ({detail}); give each a GPU of its own")
-        } else if detail.is_empty() {
-            format!("{call} failed: {name}")
-        } else {
-            format!("{call} failed: {name} (NCCL's last warning: {detail})")
-        };
-        Error::new(ErrorKind::Library, message)
+        Error::new(ErrorKind::Library, explain(call, &name, &detail))
     }
 
     pub(super) fn fill_id(&self, id: &mut UniqueId) -> Result<()> {
@@ -272,5 +277,19 @@ impl Abort {
     pub(super) fn free(self) -> Result<()> {
         // SAFETY: it ends this thread's group, and without the handle no call is under way.
         self.0.check("ncclCommAbort", unsafe { (self.0.functions.ncclGroupEnd)() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn two_ranks_on_one_gpu_are_explained_in_either_wording() {
+        for detail in [
+            "Duplicate GPU detected : rank 0 and rank 1 both on CUDA device 1000",
+            "Multiple Ranks are using the same GPU/Partition.",
+        ] {
+            let message = super::explain("ncclGroupEnd", "invalid usage", detail);
+            assert!(message.ends_with("give each a GPU of its own"), "{message}");
+        }
     }
 }

@@ -69,7 +69,9 @@ impl Markers {
                            and this system has none; capture with `gpu.capture`";
             return Err(Error::new(ErrorKind::Capture, message));
         };
-        let (driver, address) = (queue.slot.driver, words.get()[word].as_ptr() as u64);
+        let driver = queue.slot.driver;
+        let first = queue.slot.with(|| driver.device_address(words.0.start()))?;
+        let address = first + (word * size_of::<u32>()) as u64;
         queue.slot.with(|| match driver.host() {
             Some(host) => {
                 let store = HostWork::new("cuMemsetAsync", [], move |_| {

@@ -125,6 +125,8 @@ impl Handle {
     /// Queues calls that make progress together, as those of a group do.
     pub(super) fn queue(&mut self, calls: &[Call], stream: RawStream) -> Result<()> {
         let (matcher, rank, calls) = (self.matcher.clone(), self.rank, calls.to_vec());
+        let buffers = calls.iter().flat_map(|call| [call.source, call.target]).flatten();
+        let shared: Vec<_> = buffers.filter(|_| matcher.world_size > 1).collect();
         self.participants.clear();
         for side in calls.iter().map(|call| Side::of(rank, call)) {
             lock(&matcher.exchange.0).connected.entry(side.participants).or_default().insert(side);
@@ -138,7 +140,7 @@ impl Handle {
             };
             stages(calls.iter().map(part).collect())
         };
-        self.host.enqueue_collective(name, stream, Arc::new(next_launch))
+        self.host.enqueue_collective(name, stream, &shared, Arc::new(next_launch))
     }
 
     pub(super) fn release(self, abort: bool) -> Result<()> {

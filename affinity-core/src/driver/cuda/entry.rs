@@ -78,6 +78,7 @@ function_table! {
         fn cuMemPoolGetAccess(*mut u32, CUmemoryPool, *mut CUmemLocation) -> u32;
         fn cuMemPoolSetAccess(CUmemoryPool, *const CUmemAccessDesc, usize) -> u32;
         fn cuMemHostRegister_v2(*mut c_void, usize, c_uint) -> u32;
+        fn cuMemHostGetDevicePointer_v2(*mut u64, *mut c_void, c_uint) -> u32;
         fn cuMemHostUnregister(*mut c_void) -> u32;
         fn cuPointerGetAttributes(c_uint, *mut CUpointer_attribute, *mut *mut c_void, u64) -> u32;
         fn cuMemsetD8Async(u64, u8, usize, CUstream) -> u32;

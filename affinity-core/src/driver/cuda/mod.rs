@@ -380,13 +380,20 @@ impl Driver for Cuda {
             call!(self.api.cuMemHostRegister_v2(
                 host.cast(),
                 bytes,
-                sys::CU_MEMHOSTREGISTER_PORTABLE
+                sys::CU_MEMHOSTREGISTER_PORTABLE | sys::CU_MEMHOSTREGISTER_DEVICEMAP
             ))
         }
     }
 
     unsafe fn unregister_host(&self, host: *mut u8) -> Result<()> {
         unsafe { call!(self.api.cuMemHostUnregister(host.cast())) }
+    }
+
+    fn device_address(&self, pinned: *mut u8) -> Result<u64> {
+        let mut address = 0;
+        // SAFETY: the driver only looks the pointer up, and writes one address.
+        unsafe { call!(self.api.cuMemHostGetDevicePointer_v2(&raw mut address, pinned.cast(), 0)) }?;
+        Ok(address)
     }
 
     fn is_pageable(&self, host: *const u8) -> Result<bool> {

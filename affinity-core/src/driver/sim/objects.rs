@@ -3,7 +3,7 @@
 use super::schedule::{Event, Node};
 use super::{Object, Sim, World, enter, world};
 use crate::Result;
-use crate::driver::host::{Host, HostWork, NextLaunch};
+use crate::driver::host::{Access, Host, HostWork, NextLaunch};
 use crate::driver::{RawEvent, RawStream};
 
 impl World {
@@ -140,9 +140,14 @@ impl Host for Sim {
         &self,
         name: &'static str,
         stream: RawStream,
+        shared: &[Access],
         next_launch: NextLaunch,
     ) -> Result<()> {
         let (mut world, gpu) = enter(name)?;
+        let is_mapped = |access| world.block_of(access).is_some_and(|at| world.ranges.contains_key(&at));
+        if shared.iter().any(is_mapped) && world.stream(name, gpu, stream.0)?.capture.is_some() {
+            return Err(world.refuse(name, "NCCL cannot register mapped memory for a graph"));
+        }
         world.enqueue_node(gpu, stream.0, Node::Collective(name, next_launch))
     }
 

@@ -363,6 +363,10 @@ impl Driver for Sim {
         enter("cuMemHostUnregister")?.0.release_now("cuMemHostUnregister", host as u64)
     }
 
+    fn device_address(&self, pinned: *mut u8) -> Result<u64> {
+        calls::note("cuMemHostGetDevicePointer").map(|()| pinned as u64)
+    }
+
     fn is_pageable(&self, host: *const u8) -> Result<bool> {
         calls::note("cuPointerGetAttributes").map(|()| !is_pinned(host, 1))
     }
