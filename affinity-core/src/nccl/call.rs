@@ -16,7 +16,8 @@ pub(super) enum Operation {
     Receive { from: usize },
 }
 
-/// A call whose lengths and ranks have been checked, and that moves at least one element.
+/// A call whose lengths and ranks have been checked. An empty one is compared with the other ranks'
+/// calls like any other, but NCCL does not hear of it.
 #[derive(Clone, Copy)]
 pub(super) struct Call {
     pub(super) operation: Operation,
@@ -36,6 +37,10 @@ impl Call {
             (ours, theirs) => ours == theirs,
         };
         operations && self.element.code == other.element.code && self.count == other.count
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.count == 0
     }
 
     pub(super) fn method(&self) -> &'static str {
@@ -59,6 +64,13 @@ impl Call {
             Operation::Receive { .. } => "ncclRecv",
         }
     }
+}
+
+/// How many of a group's calls involve every rank. NCCL sorts those, and picks their algorithms together.
+pub(super) fn collectives_in(group: &[Call]) -> usize {
+    let is_paired =
+        |call: &Call| matches!(call.operation, Operation::Send { .. } | Operation::Receive { .. });
+    group.iter().filter(|call| !is_paired(call)).count()
 }
 
 impl fmt::Display for Call {

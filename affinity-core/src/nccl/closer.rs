@@ -84,6 +84,9 @@ fn release(watchdog: &Watchdog, is_abort: bool, await_turn: impl FnOnce()) {
         unsafe { stopper.stop() }
     });
     watchdog.advance(Stage::Stopped);
+    if let Some(line) = watchdog.line.get() {
+        line.close();
+    }
     await_turn();
     let link = lock(&watchdog.link).take();
     let freed = link.map_or(Ok(()), |link| link.release(watchdog.slot, stopped));

@@ -15,7 +15,8 @@ use crate::{ANY, Buffer, BufferMut, Device, NotCapturing, Result};
 
 /// One rank of an NCCL communicator, on device `N`. It can move between threads.
 ///
-/// All ranks must make matching calls in the same order. Those here take `gpu`, any token of the
+/// All ranks must make matching calls in the same order, empty ones too. A mismatch is an error that names both
+/// calls: always within a process, and between processes at least when a call is new or captured. The calls here take `gpu`, any token of the
 /// device, by which they tell that they are not inside a graph capture. [`Device::nccl`] has the same
 /// calls on a token's stream, which need only `&self` and can be captured.
 ///

@@ -30,6 +30,11 @@ impl Reduction {
             Self::Average => 4,
         }
     }
+
+    pub(super) fn from_code(code: i32) -> Option<Self> {
+        let all = [Self::Sum, Self::Product, Self::Max, Self::Min, Self::Average];
+        all.into_iter().find(|how| how.code() == code)
+    }
 }
 
 mod sealed {
@@ -48,6 +53,15 @@ mod sealed {
     }
 }
 pub(super) use sealed::Type;
+
+impl Type {
+    pub(super) fn from_code(code: i32) -> Option<Self> {
+        use sealed::Sealed;
+        let integers = [i8::TYPE, u8::TYPE, i32::TYPE, u32::TYPE, i64::TYPE, u64::TYPE];
+        let floats = [f16::TYPE, f32::TYPE, f64::TYPE, bf16::TYPE];
+        integers.into_iter().chain(floats).find(|element| element.code == code)
+    }
+}
 
 /// An element type that NCCL can move and reduce.
 #[diagnostic::on_unimplemented(

@@ -232,9 +232,7 @@ impl<'a, const N: usize> Member<'_, 'a, N> {
         source: Option<Access>,
         target: Option<Access>,
     ) {
-        if count > 0 {
-            self.batch.calls.push(Call { operation, element: T::TYPE, count, source, target });
-        }
+        self.batch.calls.push(Call { operation, element: T::TYPE, count, source, target });
     }
 }
 

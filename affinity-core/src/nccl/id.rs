@@ -5,6 +5,7 @@ use std::str::FromStr;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::library::Library;
+use super::remote;
 use crate::base::process;
 use crate::registry;
 use crate::{Error, Result};
@@ -40,6 +41,16 @@ impl UniqueId {
 
     /// Makes a fresh id, and starts listening for its ranks.
     pub fn new() -> Result<Self> {
+        let id = Self::for_this_process()?;
+        // With this variable each process may make the id for itself, and all must get the same bytes.
+        if id.0.starts_with(SIMULATED) || std::env::var_os("NCCL_COMM_ID").is_some() {
+            return Ok(id);
+        }
+        Ok(remote::invite(id.0).map_or(id, Self))
+    }
+
+    /// An id whose ranks need no sockets to compare their calls.
+    pub(super) fn for_this_process() -> Result<Self> {
         static COUNT: AtomicU64 = AtomicU64::new(0);
         process::check()?;
         let mut id = Self([0; Self::BYTES]);

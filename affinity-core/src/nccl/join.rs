@@ -1,11 +1,13 @@
 //! Making communicators.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::launch::await_ready;
 use super::link::{self, Link};
 use super::matcher::distinct_gpus;
 use super::rank::{Rank, check_rank, check_timeout};
+use super::remote::Line;
 use super::watchdog::Work;
 use super::{Communicator, UniqueId};
 use crate::base::process;
@@ -36,8 +38,21 @@ impl<const N: usize> Communicator<N> {
         let slot = gpu.queue().slot;
         check_timeout(timeout).and_then(|()| check_context(slot))?;
         id.check_origin(slot.driver.host().is_some())?;
-        let rank = Rank::new(slot, id, (rank, world_size), timeout)?;
-        connect(std::slice::from_ref(&rank), id).map(|()| Self::new(rank))
+        let place = (rank, world_size);
+        let rank = Rank::new(slot, id, place, timeout)?;
+        let watchdog = Arc::downgrade(&rank.watchdog);
+        let on_mismatch = move |error| {
+            if let Some(watchdog) = watchdog.upgrade().filter(|_| process::is_running()) {
+                watchdog.fail_after(error, true);
+            }
+        };
+        // NCCL's join ends only when every rank has begun it, and so has met the others if it is ours.
+        let met = Line::open(&id.to_bytes(), place, timeout, on_mismatch);
+        connect(std::slice::from_ref(&rank), id)?;
+        if let Some((line, _meeting)) = met.filter(|_| !rank.watchdog.matcher.has_everyone()) {
+            rank.watchdog.line.get_or_init(|| line);
+        }
+        Ok(Self::new(rank))
     }
 }
 
@@ -65,7 +80,7 @@ impl Communicator<ANY> {
         }
         let slots = devices.iter().map(|device| device.queue().slot);
         slots.clone().try_for_each(check_context)?;
-        let id = UniqueId::new()?;
+        let id = UniqueId::for_this_process()?;
         let prepare = |(rank, slot)| Rank::new(slot, &id, (rank, devices.len()), timeout);
         let ranks = slots.enumerate().map(prepare).collect::<Result<Vec<_>>>()?;
         connect(&ranks, &id).map(|()| ranks.into_iter().map(Self::new).collect())

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use smallvec::SmallVec;
 
 use super::call::{Call, Operation};
+use super::detour::Detour;
 use super::rank::Calling;
 use super::watchdog::{Stage, Watchdog, Work};
 use super::{captured, link};
@@ -85,21 +86,25 @@ pub(super) struct Watched<'a> {
     watchdog: &'a Watchdog,
     queue: &'a Queue,
     number: u64,
-    is_captured: bool,
+    /// Whether it leaves work on a stream that runs now.
+    has_end: bool,
     marker: Option<usize>,
 }
 
 impl<'a> Watched<'a> {
-    /// After an error the caller fails the rank.
+    /// With no calls, it is for `with_raw`. After an error the caller fails the rank.
     pub(super) fn begin(
         (watchdog, queue): (&'a Arc<Watchdog>, &'a Queue),
         destination: Destination,
         calls: &[Call],
     ) -> Result<Self> {
         let (is_captured, mut start, mut marker) = (destination.is_graph(), None, None);
+        let is_ours = matches!(destination, Destination::Graph);
+        let has_work = calls.is_empty() || !calls.iter().all(Call::is_empty);
         match destination {
             Destination::Stream(event) => start = event,
             Destination::Graph => captured::add(watchdog, queue, calls),
+            Destination::ExternalGraph(_) if !has_work => {}
             Destination::ExternalGraph(graph) => {
                 captured::add_external(watchdog, &graph);
                 marker = Some(watchdog.markers.begin(queue, &graph)?);
@@ -107,17 +112,22 @@ impl<'a> Watched<'a> {
         }
         let number =
             watchdog.begin(calls.first().map_or(Work::Raw, |&call| Work::Call(call)), start);
-        // A graph's calls are compared at each replay.
-        if !is_captured {
+        // Within the process, the calls in one of our graphs are compared at each replay.
+        if !is_ours {
             watchdog.matcher.enter(watchdog.rank, calls)?;
         }
-        Ok(Self { watchdog, queue, number, is_captured, marker })
+        match watchdog.line.get() {
+            Some(line) if calls.is_empty() => line.enter_raw(),
+            Some(line) => line.enter(calls, is_captured, || watchdog.error.check())?,
+            None => {}
+        }
+        Ok(Self { watchdog, queue, number, has_end: has_work && !is_captured, marker })
     }
 
     /// Call it once the launch is on the stream.
     pub(super) fn end(&self) -> Result<()> {
         self.marker.map_or(Ok(()), |word| self.watchdog.markers.end(self.queue, word))?;
-        let end = (!self.is_captured).then(|| self.queue.record()).transpose()?;
+        let end = self.has_end.then(|| self.queue.record()).transpose()?;
         self.watchdog.end(self.number, end);
         Ok(())
     }
@@ -151,7 +161,8 @@ pub(super) fn launch(batches: &[Batch<'_>]) -> Result<()> {
                 if is_own { escape::Call::Collective(call) } else { escape::Call::Function(call) };
             submissions.push(Submission::begin(queue, call, uses.as_slice())?);
             destinations.push(if is_own {
-                Destination::Stream(Some(queue.record()?))
+                let has_work = !calls.iter().all(Call::is_empty);
+                Destination::Stream(has_work.then(|| queue.record()).transpose()?)
             } else {
                 Destination::of(queue)?
             });
@@ -164,14 +175,28 @@ pub(super) fn launch(batches: &[Batch<'_>]) -> Result<()> {
         return Err(Error::new(ErrorKind::Capture, message));
     }
 
+    let mut detours = Vec::new();
+    if destinations.first().is_some_and(Destination::is_graph) {
+        for batch in &batches {
+            let has_peers = batch.watchdog().matcher.world_size > 1;
+            let uses = if has_peers { batch.uses.as_slice() } else { &[] };
+            detours.push(Detour::begin(batch.queue, &batch.calls, uses)?);
+        }
+    }
+
     // From here on peers may hear of the calls, so a failure is the end of the ranks.
-    let outcome = start(&batches, destinations).map_err(|cause| {
+    let outcome = start(&batches, destinations, &mut detours).map_err(|cause| {
         abort(&batches.iter().map(|batch| &**batch.watchdog()).collect::<Vec<_>>(), cause)
     });
     submissions.iter_mut().fold(outcome, |outcome, submission| submission.end(outcome))
 }
 
-fn start(batches: &[&Batch<'_>], destinations: SmallVec<[Destination; 2]>) -> Result<()> {
+/// In a capture, `detours` has an entry for each batch.
+fn start(
+    batches: &[&Batch<'_>],
+    destinations: SmallVec<[Destination; 2]>,
+    detours: &mut [Option<Detour<'_>>],
+) -> Result<()> {
     let Some(first) = batches.first() else { return Ok(()) };
     let watchdogs = || batches.iter().map(|batch| batch.watchdog());
     let healthy = || watchdogs().try_for_each(|watchdog| watchdog.error.check());
@@ -186,10 +211,16 @@ fn start(batches: &[&Batch<'_>], destinations: SmallVec<[Destination; 2]>) -> Re
     let is_alone = batches.len() == 1 && first.calls.len() == 1;
     let is_queued = link::together(first.queue.slot, is_alone, || {
         let links = links.iter_mut().filter_map(|link| link.as_mut()).zip(batches);
+        let calls = |index: usize| match detours.get(index) {
+            Some(Some(detour)) => detour.calls.as_slice(),
+            _ => batches[index].calls.as_slice(),
+        };
         // SAFETY: the queue is of the rank's slot and has been ordered after the buffers' other
         // uses. They stay borrowed until `launch` has noted these, after NCCL or the abort.
+        // The graph holds the memory of a detour's temporaries.
         links
-            .map(|(link, batch)| unsafe { link.queue(batch.queue, &batch.calls) })
+            .enumerate()
+            .map(|(index, (link, batch))| unsafe { link.queue(batch.queue, calls(index)) })
             .try_fold(true, |all, one| Ok(one? && all))
     })?;
     drop(links);
@@ -197,6 +228,7 @@ fn start(batches: &[&Batch<'_>], destinations: SmallVec<[Destination; 2]>) -> Re
     if !is_queued {
         watchdogs().try_for_each(|watchdog| await_ready(watchdog, healthy))?;
     }
+    detours.iter_mut().flatten().try_for_each(Detour::end)?;
     // An aborted call may return as if all were well.
     watched.iter().try_for_each(Watched::end).and_then(|()| healthy())
 }

@@ -68,18 +68,24 @@ impl Link {
         }
     }
 
-    /// Starts calls, in [`together`].
+    /// Starts the calls that are not empty, in [`together`].
     ///
     /// # Safety
     /// `queue` is of the link's slot. The calls' memory is valid, and ordered against its other
     /// uses, until the stream has run them or the link is aborted.
     pub(super) unsafe fn queue(&mut self, queue: &Queue, calls: &[Call]) -> Result<bool> {
+        let mut calls = calls.iter().filter(|call| !call.is_empty()).peekable();
+        if calls.peek().is_none() {
+            return Ok(true);
+        }
         queue.slot.with(|| match self {
-            Self::Nccl(handle) => calls.iter().try_fold(true, |all, call| {
+            Self::Nccl(handle) => calls.try_fold(true, |all, call| {
                 // SAFETY: the caller vouches for the stream and the memory, and `with` binds.
                 Ok(unsafe { handle.queue(call, queue.stream) }? && all)
             }),
-            Self::Simulated(handle) => handle.queue(calls, queue.stream).map(|()| false),
+            Self::Simulated(handle) => {
+                handle.queue(calls.copied().collect(), queue.stream).map(|()| false)
+            }
         })
     }
 

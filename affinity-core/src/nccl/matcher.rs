@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
 use super::UniqueId;
-use super::call::{Call, Operation, Participants, Round, Rounds, Side};
+use super::call::{Call, Operation, Participants, Round, Rounds, Side, collectives_in};
 use super::exchange::Exchange;
 use crate::base::sync::lock;
 use crate::context::slot::Slot;
@@ -120,11 +120,7 @@ impl Matcher {
         if !self.has_several.load(Ordering::Acquire) {
             return Ok(());
         }
-        // NCCL sorts a group's collectives, and picks their algorithms together.
-        let is_paired = |call: &&Call| {
-            matches!(call.operation, Operation::Send { .. } | Operation::Receive { .. })
-        };
-        let grouped = calls.len() - calls.iter().filter(is_paired).count();
+        let grouped = collectives_in(calls);
         calls.iter().try_for_each(|call| self.enter_one(rank, call, grouped))
     }
 
@@ -185,9 +181,10 @@ impl Matcher {
     }
 }
 
-/// Refuses two ranks on one GPU, as NCCL would.
+/// Refuses two ranks on one GPU if NCCL would, and always two on one slot.
 pub(super) fn distinct_gpus(first: &Slot, second: &Slot) -> Result<()> {
-    if first.gpu != second.gpu {
+    let may_share = first.index != second.index && crate::registry::map()?.ranks_share_gpus;
+    if first.gpu != second.gpu || may_share {
         return Ok(());
     }
     let both = if first.index == second.index {

@@ -30,6 +30,7 @@ mod call;
 mod captured;
 mod closer;
 mod communicator;
+mod detour;
 mod element;
 mod exchange;
 mod group;
@@ -43,6 +44,7 @@ mod matcher;
 mod on_stream;
 mod poller;
 mod rank;
+mod remote;
 mod simulated;
 mod watchdog;
 

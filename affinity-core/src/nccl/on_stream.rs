@@ -121,7 +121,8 @@ impl<'a, const N: usize, S> Nccl<'a, N, S> {
 
     /// Lends `body` the `ncclComm_t` for the rest of NCCL, as [`Device::with_raw`] lends pointers.
     ///
-    /// The timeout covers `body` and what it queues, but those calls are not compared with the other ranks'. If it
+    /// The timeout covers `body` and what it queues, but those calls are not compared with the other ranks'. In a capture, give NCCL
+    /// no buffer that was allocated in a capture before the device had a communicator. If `body`
     /// fails or panics, the rank is aborted, as peers may be waiting. Do not keep, abort or destroy the communicator,
     /// or leave a group open. On the simulator it is a stand-in that NCCL must not be given.
     pub fn with_raw<'b, R>(

@@ -28,6 +28,10 @@ impl Rank {
         (rank, world_size): (usize, usize),
         timeout: Duration,
     ) -> Result<Self> {
+        if world_size > 1 {
+            // NCCL cannot register mapped memory, which it would try in a captured call.
+            crate::alloc::stop_mapping(slot);
+        }
         let queue = Queue::create(slot, 0, Kind::Collective)?;
         let matcher = Matcher::enrol(id, world_size, rank, slot)?;
         let watchdog = Watchdog::new(slot, rank, matcher, timeout)?;

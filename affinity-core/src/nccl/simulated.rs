@@ -123,8 +123,8 @@ impl Handle {
     }
 
     /// Queues calls that make progress together, as those of a group do.
-    pub(super) fn queue(&mut self, calls: &[Call], stream: RawStream) -> Result<()> {
-        let (matcher, rank, calls) = (self.matcher.clone(), self.rank, calls.to_vec());
+    pub(super) fn queue(&mut self, calls: Vec<Call>, stream: RawStream) -> Result<()> {
+        let (matcher, rank) = (self.matcher.clone(), self.rank);
         let buffers = calls.iter().flat_map(|call| [call.source, call.target]).flatten();
         let shared: Vec<_> = buffers.filter(|_| matcher.world_size > 1).collect();
         self.participants.clear();

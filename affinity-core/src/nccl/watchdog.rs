@@ -10,6 +10,7 @@ use super::call::Call;
 use super::link::{Link, Stopper};
 use super::markers::Markers;
 use super::matcher::{Matcher, Peer};
+use super::remote::Line;
 use crate::base::sync::lock;
 use crate::context::async_error::AsyncError;
 use crate::context::slot::Slot;
@@ -76,6 +77,8 @@ pub(super) struct Watchdog {
     /// `None` before the join, and from the moment that it is being freed. It is locked during each call.
     pub(super) link: Mutex<Option<Link>>,
     pub(super) stopper: OnceLock<Stopper>,
+    /// It is set at the join, if the rank has peers in other processes and our sockets reach them.
+    pub(super) line: OnceLock<Line>,
     pub(super) markers: Markers,
     is_calling: AtomicBool,
     pub(super) state: Mutex<State>,
@@ -111,6 +114,7 @@ impl Watchdog {
             error,
             link,
             stopper,
+            line: OnceLock::new(),
             markers,
             is_calling: AtomicBool::new(false),
             state,
@@ -216,9 +220,14 @@ impl Watchdog {
 
     /// Ends the rank for good, and has its link aborted. Only the first cause is kept.
     pub(super) fn fail(&self, cause: Error) {
+        self.fail_after(cause, false);
+    }
+
+    /// [`fail`](Self::fail), for a cause that may have spoilt calls that have already ended.
+    pub(super) fn fail_after(&self, cause: Error, has_garbage: bool) {
         self.matcher.fail(self.rank, &cause);
         self.change(|state| {
-            let (kind, garbage) = (cause.kind(), Self::is_busy(state));
+            let (kind, garbage) = (cause.kind(), has_garbage || Self::is_busy(state));
             let word = |why: &str| {
                 let (rank, device) = (self.rank, self.slot.index);
                 format!(

@@ -16,6 +16,9 @@ pub(super) const VARIABLE: &str = "AFFINITY_DEVICES";
 pub(crate) struct Map {
     pub(crate) driver: &'static dyn Driver,
     pub(crate) gpus: Vec<usize>,
+    /// Whether NCCL has been told to allow several ranks on one GPU. It works only in a primary context, so
+    /// all slots of a GPU then have that one.
+    pub(crate) ranks_share_gpus: bool,
     /// The map with every GPU spelt out, so that two ways to say one map are equal.
     pub(super) spec: Spec,
 }
@@ -50,7 +53,9 @@ impl Map {
             );
             return Err(Error::new(ErrorKind::NoSuchDevice, message));
         }
-        Ok(Self { driver: cuda, spec: Spec::Gpus(gpus.clone()), gpus })
+        let ranks_share_gpus =
+            std::env::var_os("NCCL_MULTI_RANK_GPU_ENABLE").is_some_and(|on| on == "1");
+        Ok(Self { driver: cuda, spec: Spec::Gpus(gpus.clone()), gpus, ranks_share_gpus })
     }
 
     #[cfg(feature = "sim")]
@@ -61,6 +66,7 @@ impl Map {
             driver: &crate::driver::sim::Sim,
             gpus: (0..count).collect(),
             spec: Spec::Simulated(count),
+            ranks_share_gpus: false,
         })
     }
 
@@ -84,7 +90,7 @@ impl Map {
         })
     }
 
-    /// The slot that uses a GPU's primary context.
+    /// The first slot that uses a GPU's primary context.
     pub(crate) fn primary_slot(&self, gpu: usize) -> Option<usize> {
         self.gpus.iter().position(|&mapped| mapped == gpu)
     }

@@ -47,7 +47,12 @@ fn open_mapped(slot: usize) -> Result<&'static Queue> {
         };
         return Err(Error::new(ErrorKind::NoSuchDevice, message));
     };
-    let origin = if map.primary_slot(gpu) == Some(slot) { Origin::Primary } else { Origin::Own };
+    let origin = match map.primary_slot(gpu).filter(|&first| first != slot) {
+        None => Origin::Primary,
+        // A context stands for the lowest open slot that has it, which must not change later.
+        Some(first) if map.ranks_share_gpus => root(first).map(|_| Origin::Primary)?,
+        Some(_) => Origin::Own,
+    };
     ROOTS.get_or_try_init(slot, || open::open(map.driver, slot, gpu, origin)).map(|root| &**root)
 }
 
@@ -58,7 +63,8 @@ pub(crate) fn open_slots() -> impl Iterator<Item = &'static Slot> {
 
 /// The slot whose context is current on this thread, as the driver tells it.
 ///
-/// `None` if nothing is current, or a context that belongs to no slot.
+/// `None` if nothing is current, or a context that belongs to no slot. With `NCCL_MULTI_RANK_GPU_ENABLE=1`
+/// the slots of one GPU share a context, and the answer is the first of them.
 pub fn current_device() -> Option<usize> {
     process::check().ok()?;
     let pending = if MAP.get().is_none() { Map::pending().ok() } else { None };

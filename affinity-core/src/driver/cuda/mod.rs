@@ -392,7 +392,9 @@ impl Driver for Cuda {
     fn device_address(&self, pinned: *mut u8) -> Result<u64> {
         let mut address = 0;
         // SAFETY: the driver only looks the pointer up, and writes one address.
-        unsafe { call!(self.api.cuMemHostGetDevicePointer_v2(&raw mut address, pinned.cast(), 0)) }?;
+        unsafe {
+            call!(self.api.cuMemHostGetDevicePointer_v2(&raw mut address, pinned.cast(), 0))
+        }?;
         Ok(address)
     }
 

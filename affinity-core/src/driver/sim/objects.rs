@@ -144,7 +144,8 @@ impl Host for Sim {
         next_launch: NextLaunch,
     ) -> Result<()> {
         let (mut world, gpu) = enter(name)?;
-        let is_mapped = |access| world.block_of(access).is_some_and(|at| world.ranges.contains_key(&at));
+        let is_mapped =
+            |access| world.block_of(access).is_some_and(|at| world.ranges.contains_key(&at));
         if shared.iter().any(is_mapped) && world.stream(name, gpu, stream.0)?.capture.is_some() {
             return Err(world.refuse(name, "NCCL cannot register mapped memory for a graph"));
         }
