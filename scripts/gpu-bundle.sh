@@ -2,6 +2,8 @@
 # Builds the tests, the examples and the benchmark into gpu-bundle/, a folder that runs on a
 # GPU host without Rust: copy it there and start its run.sh. The host needs a glibc no older than
 # this machine's.
+#
+# The bundle has an NCCL of its own. NCCL_SM=90 keeps only that compute capability's kernels in it.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -31,5 +33,6 @@ cargo build --release --manifest-path examples/gpt2/Cargo.toml
 mkdir "$out/gpt2"
 cp "${CARGO_TARGET_DIR:-examples/gpt2/target}/release/gpt2" examples/gpt2/reference.py "$out/gpt2/"
 cp "$(examples/gpt2/download.sh)/tokenizer.json" "$out/gpt2/"
+cp "$(scripts/fetch-nccl.py ${NCCL_SM:-})" "$out/libnccl.xz"
 cp scripts/gpu-run.sh "$out/run.sh"
 echo "built $out/ ($(du -sh "$out" | cut -f1))"

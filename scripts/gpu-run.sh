@@ -2,7 +2,7 @@
 # Runs a bundle from scripts/gpu-bundle.sh on a GPU host.
 #
 #   ./run.sh                every step
-#   ./run.sh suite bench    only these, of: suite engines candle gpt2 examples pytorch memcheck bench
+#   ./run.sh suite bench    only these, of: suite ranks engines candle gpt2 examples pytorch memcheck bench
 #
 # The suite and the benchmark run once for each device map in MAPS, which is "0 0,0" unless set.
 set -uo pipefail
@@ -15,11 +15,25 @@ try() {
 }
 
 steps=("$@")
-[ $# -gt 0 ] || steps=(suite engines candle gpt2 examples pytorch memcheck bench)
+[ $# -gt 0 ] || steps=(suite ranks engines candle gpt2 examples pytorch memcheck bench)
 for step in "${steps[@]}"; do
     case "$step" in
         suite)
             for map in ${MAPS:-0 0,0}; do try env AFFINITY_DEVICES="$map" ./suite --quiet --test-threads 4; done
+            ;;
+        ranks)
+            # Four ranks on GPU 0, over NCCL's peer transport. Their kernels wait for each other, so all must
+            # fit on the card at once, in hardware queues of their own, and none may wait to be loaded.
+            nccl=$(mktemp -d)
+            xz -dc libnccl.xz >"$nccl/libnccl.so.2" && ln -s libnccl.so.2 "$nccl/libnccl.so"
+            # The cases whose processes talk over sockets belong to the suite's step.
+            for cases in "collectives:: --skip ::processes::" "mesh:: --skip ::derive::" ::on_one_host_; do
+                try env LD_LIBRARY_PATH="$nccl${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}" AFFINITY_DEVICES=0,0,0,0 \
+                    NCCL_MULTI_RANK_GPU_ENABLE=1 NCCL_MAX_CTAS=8 NCCL_SOCKET_IFNAME=lo NCCL_IB_DISABLE=1 \
+                    CUDA_DEVICE_MAX_CONNECTIONS=32 CUDA_MODULE_LOADING=EAGER \
+                    ./suite --test-threads 4 $cases
+            done
+            rm -r "$nccl"
             ;;
         engines)
             try ./engines

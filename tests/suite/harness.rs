@@ -30,7 +30,14 @@ pub const GREEDY: u16 = 128;
 pub const NVRTC: u16 = 256;
 /// It needs a machine with no NVRTC.
 pub const NO_NVRTC: u16 = 512;
+/// It has up to four NCCL ranks, in a process of its own. That is on the suite's devices if
+/// [ranks can share their GPU](ranks_share_a_gpu), and otherwise on `sim:4`.
+pub const RANKS: u16 = 1024;
+/// Like [`RANKS`], but never on the simulator.
+pub const CARD: u16 = 2048;
 
+/// NCCL's switch for several ranks on one GPU.
+pub const SHARING_VARIABLE: &str = "NCCL_MULTI_RANK_GPU_ENABLE";
 const CASE_VARIABLE: &str = "AFFINITY_TEST_CASE";
 const HANG: Duration = Duration::from_secs(300);
 
@@ -53,6 +60,13 @@ macro_rules! cases {
     };
 }
 pub(crate) use cases;
+
+/// Whether the suite has four slots on real GPUs, and NCCL allows a rank on each.
+pub fn ranks_share_a_gpu() -> bool {
+    std::env::var_os(SHARING_VARIABLE).is_some_and(|on| on == "1")
+        && !sim::is_active()
+        && Device::all().is_ok_and(|devices| devices.len() == 4)
+}
 
 /// A command that runs one case, named with its module, in a process of its own.
 pub fn child(case: &str) -> Command {
@@ -87,7 +101,7 @@ fn run_here(case: &Case) -> Outcome {
 
 fn run_alone(case: &Case) -> Result<(), Failed> {
     let mut command = child(case.name);
-    if case.needs & SIM != 0 {
+    if case.needs & SIM != 0 || case.needs & RANKS != 0 && !ranks_share_a_gpu() {
         command.env("AFFINITY_DEVICES", "sim:4");
     } else if case.needs & NO_MAP != 0 {
         command.env_remove("AFFINITY_DEVICES");
@@ -120,6 +134,7 @@ pub fn main(cases: Vec<Case>) -> ExitCode {
         (NO_NVRTC, !lacks_nvrtc),
         (TWO, devices.len() < 2),
         (GPU, sim::is_active()),
+        (CARD, !ranks_share_a_gpu()),
         (NO_DRIVER, affinity_core::gpu_count().is_ok()),
     ];
     let trial = |case: Case| {
@@ -130,7 +145,7 @@ pub fn main(cases: Vec<Case>) -> ExitCode {
                 0 => (MEMORY.read().ok(), None),
                 _ => (None, MEMORY.write().ok()),
             };
-            match case.needs & (ALONE | GREEDY | SIM | NO_MAP) {
+            match case.needs & (ALONE | GREEDY | SIM | NO_MAP | RANKS | CARD) {
                 0 => run_here(&case).map_err(Failed::from),
                 _ => run_alone(&case),
             }

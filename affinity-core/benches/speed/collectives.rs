@@ -25,11 +25,12 @@ const BUDGET: f64 = 11.0;
 const SMALL: usize = (32 << 10) / size_of::<f32>();
 const CALLS: u32 = 16;
 /// A raw call has no timeout, so a rank ends itself after this.
-const LIMIT: Duration = Duration::from_secs(90);
+const LIMIT: Duration = Duration::from_secs(120);
 
 #[repr(C)]
 struct RawId([u8; UniqueId::BYTES]);
 type Comm = *mut c_void;
+type GetId = unsafe extern "C" fn(*mut RawId) -> c_int;
 type InitRank = unsafe extern "C" fn(*mut Comm, c_int, RawId, c_int) -> c_int;
 type AllReduce =
     unsafe extern "C" fn(*const f32, *mut f32, usize, c_int, c_int, Comm, *mut c_void) -> c_int;
@@ -85,7 +86,7 @@ pub fn run(table: &mut Table) {
     }
 
     let mut ranks = [0, 1].map(Rank::start);
-    for _communicator in 0..2 {
+    for _communicator in 0..3 {
         let id = ranks[0].hear();
         ranks[1].tell(&id);
     }
@@ -115,6 +116,14 @@ pub fn run(table: &mut Table) {
             sample(stream)
         });
     }
+    table.row(
+        "queue a repeated all-reduce that is compared between processes (raw: ours, not compared)",
+        Target::Raw(1.05),
+        101,
+        Some(&mut || sample("not compared")),
+        None,
+        &mut || sample("the token's stream"),
+    );
     let mut ranks = ranks.into_inner();
     for rank in &mut ranks {
         rank.tell("end");
@@ -127,14 +136,24 @@ pub fn run(table: &mut Table) {
 /// One rank: it makes each call that it is told to, and answers with the time.
 fn serve(gpu: &Device<0, Bound>, rank: u8) {
     let mut orders = std::io::stdin().lines().map(Result::unwrap);
-    let [our_id, raw_id] = [(); 2].map(|()| match rank {
-        0 => UniqueId::new().inspect(|id| println!("{ANSWER}{id}")).unwrap(),
-        _ => orders.next().unwrap().parse().unwrap(),
-    });
-    let mut world = Communicator::join(gpu, &our_id, rank.into(), 2, LIMIT / 2).unwrap();
-
     let open = |name: &str| unsafe { libloading::Library::new(name) };
     let nccl = open("libnccl.so").or_else(|_| open("libnccl.so.2")).unwrap();
+    let get_id = *unsafe { nccl.get::<GetId>(b"ncclGetUniqueId".as_slice()) }.unwrap();
+    let plain_id = || {
+        let mut id = RawId([0; UniqueId::BYTES]);
+        assert_eq!(unsafe { get_id(&raw mut id) }, 0);
+        UniqueId::from_bytes(&id.0)
+    };
+    let [our_id, plain_id, raw_id] = [true, false, false].map(|is_ours| match rank {
+        0 => if is_ours { UniqueId::new() } else { plain_id() }
+            .inspect(|id| println!("{ANSWER}{id}"))
+            .unwrap(),
+        _ => orders.next().unwrap().parse().unwrap(),
+    });
+    // The ranks of a plain program's id do not compare their calls.
+    let [mut world, not_compared] = [our_id, plain_id]
+        .map(|id| Communicator::join(gpu, &id, rank.into(), 2, LIMIT / 2).unwrap());
+
     let init = *unsafe { nccl.get::<InitRank>(b"ncclCommInitRank".as_slice()) }.unwrap();
     let all_reduce = *unsafe { nccl.get::<AllReduce>(b"ncclAllReduce".as_slice()) }.unwrap();
     let destroy = *unsafe { nccl.get::<Destroy>(b"ncclCommDestroy".as_slice()) }.unwrap();
@@ -179,8 +198,9 @@ fn serve(gpu: &Device<0, Bound>, rank: u8) {
                 world.all_reduce(gpu, &small, &mut small_sum, Reduction::Sum).unwrap();
             }),
             _ => own_stream.run(|gpu| {
+                let world = if order == "not compared" { &not_compared } else { &world };
                 per_call(CALLS, || {
-                    gpu.nccl(&world)
+                    gpu.nccl(world)
                         .unwrap()
                         .all_reduce(&decoded, &mut decoded_sum, Reduction::Sum)
                         .unwrap();
@@ -188,7 +208,7 @@ fn serve(gpu: &Device<0, Bound>, rank: u8) {
             }),
         };
         wait_for_raw();
-        world.synchronize().unwrap();
+        world.synchronize().and_then(|()| not_compared.synchronize()).unwrap();
         println!("{ANSWER}{seconds}");
     }
     for sums in [&ours, &theirs] {

@@ -11,10 +11,10 @@ use crate::common::{first, refused, second};
 use crate::harness::{Outcome, cases, child, transcript};
 
 cases![
-    calls_are_checked: SIM,
-    joins_are_checked: SIM,
+    calls_are_checked: RANKS,
+    joins_are_checked: RANKS,
     ids_are_checked: SIM,
-    a_capture_is_refused: SIM,
+    a_capture_is_refused: RANKS,
     a_join_opens_no_memory_to_peers: SIM,
     a_join_needs_no_peer_access,
     join_all: PROGRAM,

@@ -1,8 +1,10 @@
 //! Peers that never join, never call, or are only late.
 
+use std::sync::Barrier;
 use std::thread::sleep;
 
 use affinity_core::ErrorKind::{Library, Timeout};
+use affinity_core::mesh::Mesh;
 use affinity_core::nccl::{self, Communicator, Reduction::Sum, UniqueId};
 use affinity_core::{ANY, Bound, Device, DeviceVec, Result, sim};
 
@@ -11,15 +13,16 @@ use crate::common::{add, first, refused, second};
 use crate::harness::{Outcome, cases};
 
 cases![
-    a_peer_never_joins: SIM,
-    a_peer_never_calls: SIM,
-    a_peer_stops_calling: SIM,
-    a_peer_leaves: SIM,
-    time_in_the_queue_does_not_count: SIM,
-    garbage_is_followed_to_other_devices: SIM,
-    a_failure_after_the_drop_is_still_told: SIM,
-    a_peer_that_is_sent_garbage_is_told: SIM,
-    known_garbage_is_not_sent: SIM,
+    a_peer_never_joins: RANKS,
+    a_peer_never_calls: RANKS,
+    a_peer_stops_calling: RANKS,
+    a_peer_leaves: RANKS,
+    time_in_the_queue_does_not_count: RANKS,
+    garbage_is_followed_to_other_devices: RANKS,
+    a_failure_after_the_drop_is_still_told: RANKS,
+    a_peer_that_is_sent_garbage_is_told: RANKS,
+    known_garbage_is_not_sent: RANKS,
+    a_new_mesh_works_after_one_of_four_stays_away: RANKS,
 ];
 
 /// Makes the first call, which connects the ranks.
@@ -200,4 +203,37 @@ fn known_garbage_is_not_sent() -> Outcome {
     refused(other.broadcast(x.device(), &mut x, 0), Timeout, &["drop the communicator"]);
     drop(ranks);
     Ok(other.broadcast(x.device(), &mut x, 0).and_then(|()| other.synchronize())?)
+}
+
+/// The last rank stays away from a call, or else from a replay.
+fn one_of_four_stays_away(
+    gpu: &Device<ANY, Bound>,
+    mut world: Communicator<ANY>,
+    is_replay: bool,
+) -> Result<()> {
+    static ALL: Barrier = Barrier::new(4);
+    let mut x = gpu.upload(&[1_u32; 1024])?;
+    gpu.nccl(&world)?.all_reduce_in_place(&mut x, Sum)?;
+    assert_eq!(gpu.download(&x)?, [4; 1024]);
+    let mut graph = gpu.capture(|gpu| gpu.nccl(&world)?.all_reduce_in_place(&mut x, Sum))?;
+    world.set_timeout(BRIEF)?;
+    let mut go = || {
+        let queued = if is_replay {
+            gpu.replay(&mut graph)
+        } else {
+            gpu.nccl(&world)?.all_reduce_in_place(&mut x, Sum)
+        };
+        queued.and_then(|()| gpu.download(&x))
+    };
+    ALL.wait();
+    let early = (world.rank() < 3).then(&mut go);
+    ALL.wait();
+    refused(early.unwrap_or_else(go), Timeout, &["700ms"]);
+    Ok(())
+}
+
+fn a_new_mesh_works_after_one_of_four_stays_away() -> Outcome {
+    on_threads(4, |gpu, world| one_of_four_stays_away(gpu, world, false))?;
+    on_threads(4, |gpu, world| one_of_four_stays_away(gpu, world, true))?;
+    Ok(crate::mesh::sizes::every_collective::<{ 32 << 10 }>(&Mesh::all(AMPLE)?)?)
 }

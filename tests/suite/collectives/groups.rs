@@ -10,11 +10,11 @@ use crate::common::{STAGED, first, refused, second};
 use crate::harness::{Outcome, cases};
 
 cases![
-    typed_ranks_exchange_buffers: SIM,
-    a_group_that_fails_queues_nothing: SIM,
-    a_forgotten_group_is_named: SIM,
-    mismatched_calls_are_named: SIM,
-    unlike_groups_are_named: SIM,
+    typed_ranks_exchange_buffers: RANKS,
+    a_group_that_fails_queues_nothing: RANKS,
+    a_forgotten_group_is_named: RANKS,
+    mismatched_calls_are_named: RANKS,
+    unlike_groups_are_named: RANKS,
     any_failed_driver_call_is_reported: SIM,
     a_drop_waits_for_a_capture_on_any_ranks_device: SIM,
     no_clean_up_waits_for_an_unmatched_collective: SIM,
@@ -47,7 +47,9 @@ fn typed_ranks_exchange_buffers() -> Outcome {
     let mut x = first().run(|gpu| gpu.upload(&[7, 0]))?;
     let mut y = second().run(|gpu| gpu.upload(&[9, 0]))?;
     let ((x_out, mut x_in), (y_out, mut y_in)) = (x.split_at_mut(1), y.split_at_mut(1));
-    sim::set_foreign_current();
+    if sim::is_active() {
+        sim::set_foreign_current();
+    }
     nccl::group(|group| {
         let mut a = group.member(first(), &mut a)?;
         a.receive(&mut x_in, 0)?;
@@ -56,7 +58,7 @@ fn typed_ranks_exchange_buffers() -> Outcome {
         b.receive(&mut y_in, 1)?;
         b.send(&y_out, 1)
     })?;
-    assert!(sim::is_foreign_current());
+    assert!(!sim::is_active() || sim::is_foreign_current());
     assert_eq!(first().run(|gpu| gpu.download(&x))?, [7, 9]);
     assert_eq!(second().run(|gpu| gpu.download(&y))?, [9, 7]);
     Ok(())
@@ -85,7 +87,8 @@ fn a_group_that_fails_queues_nothing() -> Outcome {
 }
 
 fn a_forgotten_group_is_named() -> Outcome {
-    let mut ranks = Communicator::all(BRIEF)?;
+    let mut ranks = Communicator::all(AMPLE)?;
+    ranks[0].set_timeout(BRIEF)?;
     let mut buffers = ones(&ranks)?;
     let alone = ranks[0].all_reduce_in_place(first().as_any(), &mut buffers[0], Reduction::Sum);
     refused(alone, ErrorKind::Timeout, &["rank 0 on device 0", "without `nccl::group`"]);

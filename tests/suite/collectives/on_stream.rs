@@ -15,11 +15,12 @@ use crate::common::{add, first, refused, second, stall};
 use crate::harness::{Outcome, cases};
 
 cases![
-    scripts_hold_on_threads: SIM,
+    scripts_hold_on_threads: RANKS,
     a_call_uses_the_tokens_stream_and_one_event: SIM,
-    a_call_inside_another_is_refused: SIM,
-    a_group_is_captured_on_every_device_or_none: SIM,
-    unlike_replays_are_named: SIM,
+    a_call_inside_another_is_refused: RANKS,
+    a_group_is_captured_on_every_device_or_none: RANKS,
+    unlike_replays_are_named: RANKS,
+    a_marker_is_written_at_its_address_on_the_device: SIM,
 ];
 
 /// Each runs on two ranks.
@@ -34,11 +35,11 @@ pub const SCRIPTS: &[(&str, Script)] = &[
 ];
 
 fn scripts_hold_on_threads() -> Outcome {
-    SCRIPTS.iter().try_for_each(|&(_, script)| on_threads(2, script))
+    super::each_on_threads(SCRIPTS)
 }
 
 /// Captures through a token that knows nothing of the capture, as with PyTorch's.
-fn capture_externally(
+pub fn capture_externally(
     gpu: &Device<ANY, Bound>,
     body: impl FnOnce(&Device<ANY, Bound>) -> Result<()>,
 ) -> Result<Graph<ANY>> {
@@ -251,6 +252,18 @@ fn a_call_uses_the_tokens_stream_and_one_event() -> Outcome {
         calls.retain(|call| !matches!(*call, "cuCtxGetId" | "cuEventCreate"));
         assert_eq!(calls, ["ncclAllReduce", "cuEventRecord"]);
         Ok(outcome?)
+    })
+}
+
+fn a_marker_is_written_at_its_address_on_the_device() -> Outcome {
+    let world = alone()?.into_any();
+    first().as_any().run(|gpu| {
+        let mut x = gpu.upload(&[1_u32])?;
+        let (graph, calls) = sim::record_calls(|| {
+            capture_externally(gpu, |gpu| gpu.nccl(&world)?.broadcast(&mut x, 0))
+        });
+        assert!(calls.contains(&"cuMemHostGetDevicePointer"), "{calls:?}");
+        Ok(graph.map(drop)?)
     })
 }
 

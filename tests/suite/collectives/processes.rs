@@ -1,4 +1,5 @@
-//! NCCL itself: two processes on one GPU, which it takes for two hosts, over loopback.
+//! NCCL itself: two processes on one GPU, which it takes for two hosts, over loopback. Where it lets ranks
+//! share a GPU, they are also on one host, and reach into each other's memory.
 
 use std::process::{Child, Command};
 use std::sync::Mutex;
@@ -9,9 +10,9 @@ use affinity_core::mesh::Mesh;
 use affinity_core::nccl::{Communicator, UniqueId};
 use affinity_core::{Device, ErrorKind};
 
-use super::{AMPLE, BRIEF, Script, failures, on_stream, results};
+use super::{AMPLE, BRIEF, Script, failures, mismatches, on_stream, registered, results};
 use crate::common::{refused, second};
-use crate::harness::{Outcome, cases, child};
+use crate::harness::{Outcome, SHARING_VARIABLE, cases, child};
 use crate::mesh;
 
 cases![
@@ -27,6 +28,12 @@ cases![
     cudarc_captures_a_collective: GPU,
     the_non_blocking_mode_works_too: GPU,
     a_mesh_has_a_rank_in_each: GPU,
+    calls_that_differ_are_named: GPU,
+    a_plain_nccl_program_can_be_a_rank_or_make_the_id: GPU,
+    on_one_host_captured_calls_are_right: CARD,
+    on_one_host_other_libraries_capture_calls: CARD,
+    on_one_host_a_mesh_is_captured: CARD,
+    on_one_host_dropped_graphs_leave_nothing: CARD | GREEDY,
     rank: PROGRAM,
 ];
 
@@ -34,6 +41,8 @@ cases![
 const LIMIT: Duration = Duration::from_secs(30);
 /// Starts the name of a script that runs with `NCCL_COMM_BLOCKING=0`.
 const NON_BLOCKING: &str = "non-blocking:";
+/// Starts the name of a script whose ranks NCCL knows to be on one host.
+const ONE_HOST: &str = "one-host:";
 const PART: &str = "AFFINITY_TEST_PART";
 const ID_FILE: &str = "AFFINITY_TEST_ID_FILE";
 
@@ -50,7 +59,11 @@ impl Drop for Running {
 fn command(script: &str, rank: usize, world_size: usize) -> Command {
     let mut command = child("collectives::processes::rank");
     command.env(PART, format!("{script} {rank} {world_size}"));
-    command.env("NCCL_HOSTID", format!("host-{rank}"));
+    if script.starts_with(ONE_HOST) {
+        command.env("AFFINITY_DEVICES", "0");
+    } else {
+        command.env("NCCL_HOSTID", format!("host-{rank}")).env_remove(SHARING_VARIABLE);
+    }
     command.env("NCCL_SOCKET_IFNAME", "lo").env("NCCL_IB_DISABLE", "1").env_remove("NCCL_COMM_ID");
     if script.starts_with(NON_BLOCKING) {
         command.env("NCCL_COMM_BLOCKING", "0");
@@ -91,13 +104,26 @@ fn rank() -> Outcome {
         return Err(format!("`{part}` is not a script, a rank and a world size").into());
     };
     let (rank, world_size) = (rank.parse()?, world_size.parse()?);
-    if let Some((_, script)) = mesh::scripts::SCRIPTS.iter().find(|(name, _)| *name == script) {
-        let id = exchange_id(rank, &file)?;
+    let script = script.trim_start_matches(NON_BLOCKING).trim_start_matches(ONE_HOST);
+    let large: (_, mesh::Script) = ("large_mesh", mesh::sizes::every_collective::<{ 8 << 20 }>);
+    if let Some((_, script)) =
+        mesh::scripts::SCRIPTS.iter().chain([&large]).find(|(name, _)| *name == script)
+    {
+        let id = exchange_id(rank, &file, UniqueId::new)?;
         return Ok(script(&Mesh::join(Device::pick(0)?, &id, rank, world_size, AMPLE / 2)?)?);
     }
-    let script = script.trim_start_matches(NON_BLOCKING);
     let script: Script = match (script, rank) {
         ("captured_by_cudarc", _) => on_stream::captured_by_cudarc,
+        ("every_call", _) => |gpu, world| registered::every_call(gpu, &world, 8 << 20),
+        ("unlike_buffers", _) => |gpu, world| registered::unlike_buffers(gpu, &world),
+        ("dropped_graphs", _) => |gpu, world| registered::dropped_graphs_leave_nothing(gpu, &world),
+        ("older_graph" | "older_graph_and_owner", _) => {
+            let (id, is_external) =
+                (exchange_id(rank, &file, UniqueId::new)?, script != "older_graph");
+            return Ok(Device::pick(0)?
+                .run(|gpu| registered::after_an_older_graph(gpu, (&id, rank), is_external))?);
+        }
+        ("plain_rank" | "plain_id", _) => return beside_a_plain_program(script, rank, &file),
         ("two_slots", _) => return two_slots(),
         ("never_joins", _) => return failures::a_peer_never_joins(),
         ("every_collective", _) => results::every_collective,
@@ -114,6 +140,7 @@ fn rank() -> Outcome {
         _ => {
             on_stream::SCRIPTS
                 .iter()
+                .chain(mismatches::SCRIPTS)
                 .find(|(name, _)| *name == script)
                 .ok_or("there is no such script")?
                 .1
@@ -124,7 +151,7 @@ fn rank() -> Outcome {
         let world = Communicator::for_devices(&[device], AMPLE)?.remove(0);
         return Ok(device.run(|gpu| script(gpu, world))?);
     }
-    let id = exchange_id(rank, &file)?;
+    let id = exchange_id(rank, &file, UniqueId::new)?;
     let world = Communicator::join(device, &id, rank, world_size, AMPLE)?;
     assert_eq!(affinity_core::current_device(), None);
     Ok(device.run(|gpu| script(gpu, world))?)
@@ -133,9 +160,10 @@ fn rank() -> Outcome {
 fn exchange_id(
     rank: usize,
     file: &str,
+    make: impl FnOnce() -> affinity_core::Result<UniqueId>,
 ) -> Result<UniqueId, Box<dyn std::error::Error + Send + Sync>> {
     if rank == 0 {
-        fs::write(file, UniqueId::new()?.to_string())?;
+        fs::write(file, make()?.to_string())?;
     }
     loop {
         match fs::read_to_string(file).unwrap_or_default().parse() {
@@ -166,6 +194,52 @@ fn the_non_blocking_mode_works_too() -> Outcome {
 
 fn a_mesh_has_a_rank_in_each() -> Outcome {
     run_all(mesh::scripts::SCRIPTS.iter().map(|script| script.0))
+}
+
+fn calls_that_differ_are_named() -> Outcome {
+    run_all(mismatches::SCRIPTS.iter().map(|script| script.0))
+}
+
+fn beside_a_plain_program(script: &str, rank: usize, file: &str) -> Outcome {
+    let (plain, device) = (mismatches::Plain::load(), Device::pick(0)?);
+    let id =
+        exchange_id(
+            rank,
+            file,
+            || if script == "plain_id" { plain.id() } else { UniqueId::new() },
+        )?;
+    device.run(|gpu| match (script, rank) {
+        ("plain_rank", 1) => plain.warm_up(gpu, &id),
+        _ => failures::warm_up(gpu, &mut Communicator::join(gpu, &id, rank, 2, AMPLE)?).map(drop),
+    })?;
+    // NCCL's threads may outlast the communicator.
+    std::mem::forget(plain);
+    Ok(())
+}
+
+fn a_plain_nccl_program_can_be_a_rank_or_make_the_id() -> Outcome {
+    run_all(["plain_rank", "plain_id"])
+}
+
+fn on_one_host_captured_calls_are_right() -> Outcome {
+    run_all(["one-host:unlike_buffers", "one-host:older_graph"])?;
+    run("one-host:every_call", 4)
+}
+
+fn on_one_host_other_libraries_capture_calls() -> Outcome {
+    run_all([
+        "one-host:older_graph_and_owner",
+        "one-host:captured_by_cudarc",
+        "one-host:the_owners_replay_times_out",
+    ])
+}
+
+fn on_one_host_a_mesh_is_captured() -> Outcome {
+    run("one-host:large_mesh", 2)
+}
+
+fn on_one_host_dropped_graphs_leave_nothing() -> Outcome {
+    run("one-host:dropped_graphs", 2)
 }
 
 fn two_slots() -> Outcome {

@@ -8,12 +8,12 @@ use half::{bf16, f16};
 
 use super::{AMPLE, on_threads};
 use crate::common::{add, stall};
-use crate::harness::{Outcome, cases};
+use crate::harness::{Outcome, cases, ranks_share_a_gpu};
 
 cases![
-    four_ranks_agree_with_the_host: SIM,
-    one_rank_is_a_world_too: SIM,
-    a_rank_moves_between_threads: SIM,
+    four_ranks_agree_with_the_host: RANKS,
+    one_rank_is_a_world_too: RANKS,
+    a_rank_moves_between_threads: RANKS,
     nothing_is_left_behind: SIM,
 ];
 
@@ -105,7 +105,7 @@ pub fn every_collective(gpu: &Device<ANY, Bound>, mut world: Communicator<ANY>) 
     assert_eq!(gpu.download(&signs)?, [-1]);
 
     drop(world);
-    assert_eq!(current_device(), Some(gpu.slot()));
+    assert_eq!(current_device(), Some(if ranks_share_a_gpu() { 0 } else { gpu.slot() }));
     gpu.synchronize()
 }
 

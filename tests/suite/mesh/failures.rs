@@ -13,17 +13,17 @@ use crate::common::{add, fault, first, refused};
 use crate::harness::{Outcome, cases};
 
 cases![
-    two_meshes_are_named: SIM,
-    a_split_that_does_not_fit_is_named: SIM,
-    another_ranks_result_is_refused: SIM,
-    an_error_or_a_panic_ends_the_step_and_leaves_the_mesh: SIM,
-    an_error_or_a_panic_ends_the_other_processes_step: SIM,
+    two_meshes_are_named: RANKS,
+    a_split_that_does_not_fit_is_named: RANKS,
+    another_ranks_result_is_refused: RANKS,
+    an_error_or_a_panic_ends_the_step_and_leaves_the_mesh: RANKS,
+    an_error_or_a_panic_ends_the_other_processes_step: RANKS,
     a_fault_in_a_replay_ends_it_on_all: SIM,
-    a_capture_refuses_what_it_cannot_hold: SIM,
+    a_capture_refuses_what_it_cannot_hold: RANKS,
     a_dropped_mesh_leaves_nothing: SIM,
     a_new_mesh_works_after_an_abort: SIM,
-    a_new_joined_mesh_works_after_an_error: SIM,
-    a_replay_inside_a_raw_closure_is_refused: SIM,
+    a_new_joined_mesh_works_after_an_error: RANKS,
+    a_replay_inside_a_raw_closure_is_refused: RANKS,
 ];
 
 fn two_meshes_are_named() -> Outcome {

@@ -1,8 +1,9 @@
-//! Meshes. Each script runs on the simulator in one process and as threads that join, and on a GPU as two processes.
+//! Meshes. Each script runs in one process and as threads that join, and on a GPU as two processes too.
 
 mod derive;
 mod failures;
 pub mod scripts;
+pub mod sizes;
 
 use std::time::Duration;
 
@@ -33,5 +34,8 @@ fn joined(ranks: usize, script: Script) -> Outcome {
 }
 
 pub fn cases() -> Vec<Case> {
-    [derive::cases(), failures::cases(), scripts::cases()].into_iter().flatten().collect()
+    [derive::cases(), failures::cases(), scripts::cases(), sizes::cases()]
+        .into_iter()
+        .flatten()
+        .collect()
 }

@@ -13,10 +13,10 @@ use crate::heap::allocations;
 
 cases![
     scripts_hold_on_one_device,
-    scripts_hold_on_any_number_of_ranks: SIM,
+    scripts_hold_on_any_number_of_ranks: RANKS,
     one_device_costs_no_driver_call_and_no_allocation: SIM,
-    a_sum_uses_up_its_terms_on_either_side_of_a_capture: SIM,
-    threads_can_share_a_mesh: SIM,
+    a_sum_uses_up_its_terms_on_either_side_of_a_capture: RANKS,
+    threads_can_share_a_mesh: RANKS,
 ];
 
 pub const SCRIPTS: &[(&str, Script)] = &[
