@@ -1,7 +1,7 @@
 //! Drivers and machines unlike the usual one.
 
-pub mod addresses;
-mod capture;
+mod addresses;
+pub mod capture;
 mod host_memory;
 mod loading;
 mod peers;
