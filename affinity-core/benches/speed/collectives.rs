@@ -86,7 +86,7 @@ pub fn run(table: &mut Table) {
     }
 
     let mut ranks = [0, 1].map(Rank::start);
-    for _communicator in 0..3 {
+    for _communicator in 0..4 {
         let id = ranks[0].hear();
         ranks[1].tell(&id);
     }
@@ -122,7 +122,7 @@ pub fn run(table: &mut Table) {
         101,
         Some(&mut || sample("not compared")),
         None,
-        &mut || sample("the token's stream"),
+        &mut || sample("compared"),
     );
     let mut ranks = ranks.into_inner();
     for rank in &mut ranks {
@@ -144,14 +144,15 @@ fn serve(gpu: &Device<0, Bound>, rank: u8) {
         assert_eq!(unsafe { get_id(&raw mut id) }, 0);
         UniqueId::from_bytes(&id.0)
     };
-    let [our_id, plain_id, raw_id] = [true, false, false].map(|is_ours| match rank {
-        0 => if is_ours { UniqueId::new() } else { plain_id() }
-            .inspect(|id| println!("{ANSWER}{id}"))
-            .unwrap(),
-        _ => orders.next().unwrap().parse().unwrap(),
-    });
+    let [our_id, second_id, plain_id, raw_id] =
+        [true, true, false, false].map(|is_ours| match rank {
+            0 => if is_ours { UniqueId::new() } else { plain_id() }
+                .inspect(|id| println!("{ANSWER}{id}"))
+                .unwrap(),
+            _ => orders.next().unwrap().parse().unwrap(),
+        });
     // The ranks of a plain program's id do not compare their calls.
-    let [mut world, not_compared] = [our_id, plain_id]
+    let [mut world, compared, not_compared] = [our_id, second_id, plain_id]
         .map(|id| Communicator::join(gpu, &id, rank.into(), 2, LIMIT / 2).unwrap());
 
     let init = *unsafe { nccl.get::<InitRank>(b"ncclCommInitRank".as_slice()) }.unwrap();
@@ -198,7 +199,11 @@ fn serve(gpu: &Device<0, Bound>, rank: u8) {
                 world.all_reduce(gpu, &small, &mut small_sum, Reduction::Sum).unwrap();
             }),
             _ => own_stream.run(|gpu| {
-                let world = if order == "not compared" { &not_compared } else { &world };
+                let world = match order.as_str() {
+                    "compared" => &compared,
+                    "not compared" => &not_compared,
+                    _ => &world,
+                };
                 per_call(CALLS, || {
                     gpu.nccl(world)
                         .unwrap()
@@ -208,7 +213,10 @@ fn serve(gpu: &Device<0, Bound>, rank: u8) {
             }),
         };
         wait_for_raw();
-        world.synchronize().and_then(|()| not_compared.synchronize()).unwrap();
+        [&world, &compared, &not_compared]
+            .into_iter()
+            .try_for_each(Communicator::synchronize)
+            .unwrap();
         println!("{ANSWER}{seconds}");
     }
     for sums in [&ours, &theirs] {

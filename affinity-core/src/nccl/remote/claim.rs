@@ -17,6 +17,7 @@ const CAPTURED: u64 = 1 << 16;
 pub(super) struct Signature(pub(super) [u64; 3]);
 
 impl Signature {
+    #[inline]
     pub(super) fn of(call: &Call, grouped: usize, is_captured: bool) -> Self {
         let code = |code: i32| u64::from(code.cast_unsigned());
         let (operation, argument, grouped) = match call.operation {

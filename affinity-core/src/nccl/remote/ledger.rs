@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+use smallvec::SmallVec;
+
 use super::claim::{Claim, Signature};
 use crate::nccl::call::{Participants, Round};
 
@@ -10,10 +12,16 @@ use crate::nccl::call::{Participants, Round};
 pub(super) const KEPT: usize = 4096;
 /// How many calls of peers that are ahead are kept.
 pub(super) const EXPECTED: usize = 1 << 16;
+/// How many repeated calls are entered into their lanes together.
+const BATCH: usize = 64;
 
 pub(super) struct Ledger {
+    /// The last few different calls, and the places there of the calls that are in no lane yet. The
+    /// driver's calls empty the processor's caches, so a repeated call touches nothing else.
+    familiar: [Option<(Participants, Signature)>; 4],
+    repeats: SmallVec<[u8; BATCH]>,
     rank: usize,
-    pub(super) raw_calls: u64,
+    raw_calls: u64,
     lanes: BTreeMap<Participants, Lane>,
     /// Each says whether all peers were told of the call.
     expected: BTreeMap<Round, (Claim, bool)>,
@@ -34,12 +42,51 @@ pub(super) type Mismatch = Box<[Claim; 2]>;
 
 impl Ledger {
     pub(super) fn new(rank: usize) -> Self {
-        let (lanes, expected, unsampled) = Default::default();
-        Self { rank, raw_calls: 0, lanes, expected, unsampled }
+        let (familiar, repeats, lanes, expected, unsampled) = Default::default();
+        Self { familiar, repeats, rank, raw_calls: 0, lanes, expected, unsampled }
+    }
+
+    /// Notes the rank's next call if it is a recent one that no peer is waiting to compare, and says so.
+    #[inline]
+    pub(super) fn repeat(&mut self, participants: Participants, signature: Signature) -> bool {
+        let call = Some((participants, signature));
+        let place = (0..).zip(&self.familiar).find(|(_, familiar)| **familiar == call);
+        let place = place.filter(|_| self.expected.is_empty() && self.repeats.len() < BATCH);
+        place.map(|(place, _)| self.repeats.push(place)).is_some()
+    }
+
+    /// Enters the calls that [`repeat`](Self::repeat) has noted.
+    fn settle(&mut self) {
+        for place in std::mem::take(&mut self.repeats) {
+            if let Some((participants, signature)) = self.familiar[usize::from(place)] {
+                // The call is not new, and nothing was expected that it could contradict.
+                drop(self.record(participants, signature));
+            }
+        }
+    }
+
+    /// Notes that the rank makes calls that we do not see.
+    pub(super) fn enter_raw(&mut self) {
+        self.settle();
+        self.raw_calls += 1;
     }
 
     /// Notes the rank's next call, and gives it back if it must be announced.
     pub(super) fn enter(
+        &mut self,
+        participants: Participants,
+        signature: Signature,
+    ) -> Result<Option<Claim>, Mismatch> {
+        self.settle();
+        let call = Some((participants, signature));
+        if !signature.is_captured() && !self.familiar.contains(&call) {
+            self.familiar.rotate_right(1);
+            self.familiar[0] = call;
+        }
+        self.record(participants, signature)
+    }
+
+    fn record(
         &mut self,
         participants: Participants,
         signature: Signature,
@@ -75,6 +122,7 @@ impl Ledger {
 
     /// Compares a peer's call with the rank's own, now or when that is made.
     pub(super) fn compare(&mut self, theirs: Claim, is_announced: bool) -> Result<(), Mismatch> {
+        self.settle();
         let recent = self.lanes.get(&theirs.round.participants).map(|lane| &lane.recent);
         let made = recent.and_then(VecDeque::back).map_or(0, |last| last.round.number);
         let other = if let Some(age) = made.checked_sub(theirs.round.number) {
@@ -94,6 +142,7 @@ impl Ledger {
 
     /// The latest call of the lane that has waited longest for a sample.
     pub(super) fn sample(&mut self) -> Option<Claim> {
+        self.settle();
         let lane = self.lanes.get_mut(&self.unsampled.pop_front()?)?;
         lane.is_unsampled = false;
         lane.recent.back().copied()

@@ -80,11 +80,31 @@ impl Line {
 
     /// Notes the rank's next group of calls, before NCCL hears of it. If any is new or captured, it waits
     /// until the peers have seen it, for as long as `go_on` allows.
+    #[inline]
     pub(in crate::nccl) fn enter(
         &self,
         calls: &[Call],
         is_captured: bool,
         go_on: impl Fn() -> Result<()>,
+    ) -> Result<()> {
+        if let ([call], false) = (calls, is_captured) {
+            let participants = Side::of(self.0.rank, call).participants;
+            let mut state = lock(&self.0.state);
+            if state.mismatch.is_none()
+                && state.ledger.repeat(participants, Signature::of(call, 1, false))
+            {
+                return Ok(());
+            }
+        }
+        self.enter_slowly(calls, is_captured, &go_on)
+    }
+
+    #[inline(never)]
+    fn enter_slowly(
+        &self,
+        calls: &[Call],
+        is_captured: bool,
+        go_on: &dyn Fn() -> Result<()>,
     ) -> Result<()> {
         let (shared, grouped) = (&*self.0, call::collectives_in(calls));
         let to_itself = Participants::Pair { from: shared.rank, to: shared.rank };
@@ -105,7 +125,7 @@ impl Line {
                 }
             }
             if !messages.is_empty() || state.mismatch.is_some() {
-                shared.ask(state, &messages, &go_on)?;
+                shared.ask(state, &messages, go_on)?;
             }
         }
         Ok(())
@@ -113,7 +133,7 @@ impl Line {
 
     /// Notes that the rank makes calls that we do not see.
     pub(in crate::nccl) fn enter_raw(&self) {
-        lock(&self.0.state).ledger.raw_calls += 1;
+        lock(&self.0.state).ledger.enter_raw();
     }
 
     /// Sends the last samples, and ends the connection and its thread.

@@ -97,10 +97,14 @@ fn every_difference_is_named_to_every_rank() {
 }
 
 #[test]
-fn a_new_call_is_compared_with_a_repeated_one_whichever_comes_first() {
-    for order in [[1, 2], [2, 1]] {
+fn a_repeated_call_is_compared_with_a_new_one_after_any_number_of_repeats() {
+    for (repeats, order) in
+        [1, 63, 64, 65, 200].into_iter().flat_map(|n| [(n, [0, 9]), (n, [9, 0])])
+    {
         let [a, b] = world();
-        a.call(sum(1)).and_then(|()| b.call(sum(1))).unwrap();
+        for rank in [&a, &b] {
+            (0..3 + repeats).try_for_each(|step| rank.call(sum(step % 3))).unwrap();
+        }
         a.call(sum(order[0])).unwrap();
         names(&b.call(sum(order[1])).unwrap_err().to_string(), order.map(sum));
     }
