@@ -128,6 +128,7 @@ fn idle_handles_make_room() -> Outcome {
 
 /// Uses each kind of thing that a slot keeps, in a context that is not the primary one.
 fn work_in_a_new_context() -> Result<(Stream<ANY>, std::sync::Weak<CudaContext>)> {
+    first();
     on_new_thread(|| {
         let context = wrap(create_context());
         let stream = Device::<ANY>::from_cudarc(&context.default_stream())?.new_stream()?;

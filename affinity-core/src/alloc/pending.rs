@@ -3,9 +3,9 @@
 //! so does the background thread while there is more than a small part of the pool's limit.
 
 use std::collections::VecDeque;
-use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Mutex, RwLock};
 
 use super::usage;
 use crate::Result;
@@ -22,6 +22,8 @@ struct Pending {
     bytes: AtomicUsize,
     frees: Mutex<VecDeque<Free>>,
     is_watched: AtomicBool,
+    /// Shared by those who are finishing frees that have left the list.
+    finishing: RwLock<()>,
 }
 
 struct Free {
@@ -83,6 +85,7 @@ impl Pending {
     #[inline(never)]
     fn finish(&self, queue: &Queue, mut misses: usize) -> bool {
         let queue = if queue.is_internal() { queue } else { Queue::service_of(queue.slot) };
+        let _finishing = self.finishing.read();
         let (mut frees, mut over) = (lock(&self.frees), Vec::new());
         misses = misses.min(frees.len());
         while misses > 0
@@ -117,5 +120,6 @@ pub(super) fn drain(slot: &Slot) -> Result<()> {
             .or_else(|error| if event.slot().is_usable() { Err(error) } else { Ok(()) })
     })?;
     pending.finish(Queue::service_of(slot), usize::MAX);
+    drop(pending.finishing.write());
     Ok(())
 }

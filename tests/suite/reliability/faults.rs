@@ -106,7 +106,7 @@ fn fail_one_call() -> Outcome {
             .inspect(|why| assert!(why.contains("could not be bound"), "{why}"))
             .collect(),
     };
-    for device in [Device::pick(0)?, Device::pick(1)?] {
+    for device in [Device::pick(0)?, Device::pick(1)?, Device::pick(3)?] {
         let late = device.run(Device::synchronize).err();
         assert!(late.as_ref().is_none_or(|error| error.kind() == ErrorKind::Driver), "{late:?}");
         reports.extend(late.map(|error| error.to_string()));
