@@ -38,8 +38,8 @@ programs_mutants() {
     mutant "a write's wait for reads" track/resource.rs '(write || entry.write)' 'entry.write'
     mutant "a free's wait" alloc/pending.rs 'free.events.iter().all(RecordedEvent::is_over)' 'true'
     mutant "a cached block's wait for other streams" track/resource.rs 'entries.iter().all(is_behind)' 'true'
-    mutant "the end of a temporary before its memory is reused" alloc/arena.rs 'self.add_hole(start + size..end);' 'self.add_hole(start..end);'
-    mutant "the turns of graphs that share memory" alloc/temporaries.rs 'capture::hold(queue, piece, true);' ''
+    mutant "the end of a temporary before its memory is reused" alloc/graph/arena.rs 'self.add_hole(start + size..end);' 'self.add_hole(start..end);'
+    mutant "the turns of graphs that share memory" alloc/graph/temporaries.rs 'capture::hold(queue, piece, true);' ''
     mutant "the device check" device/token.rs 'N == ANY && slot != self.slot()' 'false'
 }
 
@@ -47,10 +47,10 @@ loom_mutants() {
     mutant "the fast path's recheck" track/submit.rs \
         'resources.clone().all(|resource| resource.is_single_stream_on(self))' 'true'
     mutant "the fast path's test for a replay lock" track/submit.rs ' && !resource.replay_lock.is_needed()' ''
-    mutant "the wait for replays" track/replay_lock.rs ' || meets_replay' ''
-    mutant "a replay's wait for operations" track/replay_lock.rs ' || meets_operation' ''
-    mutant "the note of a graph that kept its lock" track/replay_lock.rs 'resource.note_replay(&footprint, &mut last)?;' ''
-    mutant "a replay's wait for the last" track/last_replay.rs 'queue.wait(event)' 'Ok(())'
+    mutant "the wait for replays" track/graph/replay_lock.rs ' || meets_replay' ''
+    mutant "a replay's wait for operations" track/graph/replay_lock.rs ' || meets_operation' ''
+    mutant "the note of a graph that kept its lock" track/graph/replay_lock.rs 'resource.note_replay(&footprint, &mut last)?;' ''
+    mutant "a replay's wait for the last" track/graph/last_replay.rs 'queue.wait(event)' 'Ok(())'
 }
 
 (($# > 0)) || set -- programs loom

@@ -3,19 +3,19 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::alloc::arena::SharedArena;
+use crate::alloc::graph::arena::SharedArena;
+use crate::alloc::graph::temporaries::Temporaries;
 use crate::alloc::handles::SurplusHandles;
-use crate::alloc::temporaries::Temporaries;
 use crate::context::holds::Hold;
 use crate::context::slot::Slot;
 use crate::device::scope::Scope;
 use crate::device::tagged::tagged;
 use crate::driver::{DeviceCopy, RawGraph};
 use crate::queue::Queue;
-use crate::track::capture::{self, Participant};
-use crate::track::escape::Watching;
+use crate::track::graph::capture::{self, Participant};
+use crate::track::graph::escape::Watching;
+use crate::track::graph::stale::Replayable;
 use crate::track::resource::next_epoch;
-use crate::track::stale::Replayable;
 use crate::{ANY, Active, Capturing, Device, NotCapturing, Result};
 
 /// Work of device `N` that was captured once, to be queued again and again with one call.
@@ -209,7 +209,7 @@ impl<const N: usize, S> Device<N, S> {
     ) -> Result<Graph<N>> {
         let slot = self.queue().slot;
         self.queue().refuse_own_capture("another capture")?;
-        let _scope = Scope::try_enter(self.idle(), "capture")?;
+        let _scope = Scope::for_method(self.idle(), "capture")?;
         let queue = capture::create_stream(self.queue(), temporaries)?;
         let _undisturbed = slot.captures.start();
         // SAFETY: the stream is new and ours alone, and `with` binds its context.

@@ -70,6 +70,7 @@ mod raw;
 mod registry;
 #[cfg(feature = "sim")]
 pub mod sim;
+mod staging;
 mod stream;
 mod track;
 
@@ -94,8 +95,6 @@ pub use bytemuck::{self, Pod};
 pub use cudarc;
 
 pub use alloc::buffers::MemoryUse;
-pub use alloc::copy_threads::set_copy_threads;
-pub use alloc::staging::set_staging_limit;
 pub use base::by_slot::ANY;
 pub use base::error::{Error, ErrorKind, Result};
 pub use context::peer_access::enable_all_peer_access;
@@ -121,6 +120,8 @@ pub use memory::view::{View, ViewMut};
 pub use raw::Raw;
 pub use registry::current_device;
 pub use registry::map::{configure, configure_default, gpu_count};
+pub use staging::chunks::set_staging_limit;
+pub use staging::threads::set_copy_threads;
 pub use stream::Stream;
 pub use stream::event::Event;
 pub use stream::waiting::Waiting;

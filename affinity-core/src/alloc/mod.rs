@@ -1,40 +1,32 @@
 //! Device memory from a slot's allocators, and host memory for copies.
 
 mod allocator;
-pub(crate) mod arena;
 mod bins;
 pub(crate) mod buffers;
 mod cache;
-pub(crate) mod copy_threads;
-mod external_temporaries;
+pub(crate) mod graph;
 pub(crate) mod handles;
 pub(crate) mod host;
-mod mapped;
 mod pending;
-mod pieces;
 pub(crate) mod pinned;
 mod plain;
 mod pool;
 mod release;
-pub(crate) mod staging;
-pub(crate) mod temporaries;
 pub(crate) mod threshold;
-mod uncached;
 pub(crate) mod usage;
 
 use std::sync::Arc;
 
 use crate::Result;
 use crate::queue::Queue;
-use crate::track::capture;
+use crate::track::graph::capture;
 use crate::track::resource::{Release, Resource};
-pub(crate) use arena::ALIGNMENT;
 pub(crate) use buffers::release_of_foreign;
+pub(crate) use graph::arena::ALIGNMENT;
 #[cfg(feature = "nccl")]
-#[allow(unused_imports)]
-pub(crate) use mapped::{is_mapped, stop_mapping};
+pub(crate) use graph::mapped::{is_mapped, stop_mapping};
+use graph::temporaries::Temporaries;
 pub(crate) use pool::SMALL;
-use temporaries::Temporaries;
 
 /// Allocates `bytes` for use on `queue` and after it.
 #[inline]
@@ -48,7 +40,7 @@ pub(crate) fn allocate(queue: &Queue, bytes: usize) -> Result<Arc<Resource>> {
     }
     match queue.external_graph()? {
         None => buffers::allocate(queue, bytes),
-        Some(graph) => external_temporaries::allocate(&graph, bytes),
+        Some(external) => graph::external::allocate(&external, bytes),
     }
 }
 

@@ -5,7 +5,7 @@ use super::scope::Scope;
 use crate::base::by_slot::BySlot;
 use crate::base::patient_once::PatientOnce;
 use crate::base::process;
-use crate::track::escape;
+use crate::track::graph::escape;
 use crate::{Bound, Device, DeviceValue, Error, Result};
 
 /// A cell for a `static` that holds one lazily made value per device.
@@ -55,7 +55,7 @@ impl<V: DeviceValue> PerDevice<V> {
         // What a capture queued would run at each replay and not now, leaving the value unmade.
         let device = if gpu.queue().is_capture() { gpu.root() } else { gpu.idle() };
         let make = || {
-            let value = V::into_any(init(Scope::try_enter(device, "get_or_try_init")?.token())?);
+            let value = V::into_any(init(Scope::for_method(device, "get_or_try_init")?.token())?);
             // With `ANY`, the initialiser can return another device's value, which must not stay.
             value.on(device).map(drop).map(|()| value)
         };

@@ -2,14 +2,14 @@
 
 use super::observe::{Label, Observed};
 use crate::context::entered::Entered;
-use crate::track::escape::InFunction;
+use crate::track::graph::escape::InFunction;
 use crate::{Bound, Device, Error, Result, Task};
 
 /// A synchronous device scope. Only generated code names it.
 pub struct Scope<'a, const N: usize> {
     device: &'a Device<N>,
     _observed: Observed,
-    _in_function: InFunction,
+    in_function: InFunction,
     _entered: Entered<'a>,
 }
 
@@ -18,23 +18,31 @@ impl<'a, const N: usize> Scope<'a, N> {
     #[inline]
     #[track_caller]
     pub fn enter(device: &'a Device<N>, function: &'static str) -> Self {
-        Self::new(device, function, Entered::or_panic(device.queue().slot))
+        Self::new(device, function, Entered::or_panic(device.queue().slot)).of_user(function)
     }
 
     /// Binds the device for `function`.
     #[inline]
     pub fn try_enter(device: &'a Device<N>, function: &'static str) -> Result<Self> {
-        Ok(Self::new(device, function, Entered::new(device.queue().slot)?))
+        Ok(Self::for_method(device, function)?.of_user(function))
+    }
+
+    /// Binds the device for a method of ours, which an escape's error does not name.
+    #[inline]
+    pub(crate) fn for_method(device: &'a Device<N>, method: &'static str) -> Result<Self> {
+        Ok(Self::new(device, method, Entered::new(device.queue().slot)?))
     }
 
     #[inline]
     fn new(device: &'a Device<N>, function: &'static str, entered: Entered<'a>) -> Self {
-        Self {
-            device,
-            _observed: Label::new(function, device.slot()).enter(),
-            _in_function: InFunction::enter(device.queue(), function),
-            _entered: entered,
-        }
+        let observed = Label::new(function, device.slot()).enter();
+        Self { device, _observed: observed, in_function: InFunction::default(), _entered: entered }
+    }
+
+    #[inline]
+    fn of_user(mut self, function: &'static str) -> Self {
+        self.in_function = InFunction::enter(self.device.queue(), function);
+        self
     }
 
     /// The token for the scope's body.
@@ -54,7 +62,7 @@ impl<const N: usize, S> Device<N, S> {
     #[inline]
     #[track_caller]
     pub fn run<R>(&self, body: impl FnOnce(&Device<N, Bound>) -> R) -> R {
-        let scope = Scope::enter(self.idle(), "run");
+        let scope = Scope::new(self.idle(), "run", Entered::or_panic(self.queue().slot));
         body(scope.token())
     }
 
@@ -64,7 +72,7 @@ impl<const N: usize, S> Device<N, S> {
         &self,
         body: impl FnOnce(&Device<N, Bound>) -> Result<R, E>,
     ) -> Result<R, E> {
-        let scope = Scope::try_enter(self.idle(), "try_run")?;
+        let scope = Scope::for_method(self.idle(), "try_run")?;
         body(scope.token())
     }
 }

@@ -9,12 +9,13 @@ use super::borrowed::extent;
 use super::contexts::discard;
 use super::lending::{CudarcPointer, check_cudarc, own_queue};
 use super::streams::queue_of;
-use crate::alloc::{self, temporaries};
+use crate::alloc::graph::temporaries;
+use crate::alloc::{self};
 use crate::context::bind::relax;
 use crate::context::entered::Entered;
 use crate::driver::{Context, RawEvent};
 use crate::queue::Queue;
-use crate::track::escape::Call;
+use crate::track::graph::escape::Call;
 use crate::track::resource::{Release, Resource};
 use crate::{Device, DeviceVec, Error, ErrorKind, Result};
 

@@ -11,7 +11,7 @@ use super::write_lock::{WriteLock, Writing};
 use crate::context::slot::Slot;
 use crate::driver::StandIn;
 use crate::queue::Queue;
-use crate::track::capture::{self, Participant};
+use crate::track::graph::capture::{self, Participant};
 use crate::track::resource::{Release, Resource};
 use crate::track::usage::Use;
 use crate::{Error, ErrorKind, Result};

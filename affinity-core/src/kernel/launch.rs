@@ -15,7 +15,7 @@ use crate::driver::Launch;
 use crate::driver::host::HostWork;
 #[cfg(feature = "sim")]
 use crate::driver::{host::HostMemory, sim::kernels::compares_host_bodies};
-use crate::track::escape::Call;
+use crate::track::graph::escape::Call;
 use crate::track::usage::Use;
 use crate::{Device, Error, ErrorKind, Raw, Result};
 

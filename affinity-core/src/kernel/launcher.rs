@@ -12,7 +12,7 @@ use crate::context::slot::Slot;
 use crate::driver::host::{Host, HostWork};
 use crate::driver::{RawStream, code};
 use crate::queue::{Kind, Queue};
-use crate::track::escape::Call;
+use crate::track::graph::escape::Call;
 use crate::{Device, Error, ErrorKind, Result};
 
 type Returned = Box<dyn Any + Send>;

@@ -12,7 +12,7 @@ use super::claims::{Claims, Replaced, Stamp};
 use super::globals::{Found, Global, Globals};
 use super::module::Module;
 use super::write_lock::Writing;
-use crate::track::escape::Call;
+use crate::track::graph::escape::Call;
 use crate::{Active, Device, DeviceVec, Error, NotCapturing, Result};
 
 /// A `__constant__` or `__device__` variable, which a `static` in [`#[kernels]`](crate::kernels)

@@ -19,7 +19,7 @@ use crate::context::slot::Slot;
 use crate::driver::RawStream;
 use crate::driver::host::{Host, HostMemory, HostWork};
 use crate::queue::Queue;
-use crate::track::escape;
+use crate::track::graph::escape;
 use crate::track::resource::Resource;
 use crate::track::usage::Use;
 

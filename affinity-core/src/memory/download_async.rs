@@ -7,17 +7,17 @@ use std::task::Poll;
 
 use bytemuck::Pod;
 
-use super::host_copy::HostCopy;
 use super::pageable::DOWNLOAD;
-use super::staging_policy::Plan;
-use crate::alloc::copy_threads;
 use crate::alloc::host::{self, HostBlock};
-use crate::alloc::staging::{self, Chunk};
 use crate::driver::shape::Shape;
 use crate::queue::reactor::{self, Completion};
 use crate::queue::recorded::RecordedEvent;
 use crate::queue::{Kind, Queue, results};
-use crate::track::escape::Call;
+use crate::staging::chunks::{self, Chunk};
+use crate::staging::host_copy::HostCopy;
+use crate::staging::policy::Plan;
+use crate::staging::threads;
+use crate::track::graph::escape::Call;
 use crate::{Active, Buffer, Device, DeviceSlice, NotCapturing, Result, Waiting};
 
 /// Up to this size a download is copied out of its chunk at once, which is quicker than waking a thread.
@@ -62,7 +62,7 @@ async fn download_async<const N: usize, T: Pod>(
     let plan =
         Plan::new(HostCopy { host: target.start.as_ptr(), device, shape, to_device: false }, 0);
     let is_short = all.len() <= SHORT;
-    staging::reclaim();
+    chunks::reclaim();
 
     let (mut parts, mut offset, mut under_way) = (plan.parts(), 0, VecDeque::new());
     while let Some(part) = parts.next() {
@@ -72,13 +72,13 @@ async fn download_async<const N: usize, T: Pod>(
         {
             oldest.await?;
         }
-        if offset > 0 && !staging::has_idle() {
+        if offset > 0 && !chunks::has_idle() {
             // One poll pins at most one chunk.
             yield_now().await;
         }
         // In a forked child, the chunks' lock may be held for good.
         queue.slot.check()?;
-        if staging::is_scarce() {
+        if chunks::is_scarce() {
             // Other streams could use the chunk meanwhile.
             earlier_work(gpu, &range).await?;
         }
@@ -94,7 +94,7 @@ async fn download_async<const N: usize, T: Pod>(
             .and_then(|()| queue.record())
             .inspect_err(|_| queue.drain())?;
         if offset == 0 && !is_short {
-            copy_threads::prepare(plan.helpers);
+            threads::prepare(plan.helpers);
         }
         let memcpy = plan.memcpy(part, &chunk);
         // SAFETY: the event follows the copy into the chunk, and no other part has this one's bytes of the target.
@@ -118,7 +118,7 @@ async fn download_async<const N: usize, T: Pod>(
 /// `memcpy` goes from `held`'s chunk to its block, and after `event` nothing else uses those bytes.
 unsafe fn copy_out(
     event: RecordedEvent,
-    memcpy: copy_threads::Memcpy,
+    memcpy: threads::Memcpy,
     is_short: bool,
     held: (Chunk, Arc<HostBlock>),
 ) -> Completion<()> {
@@ -135,7 +135,7 @@ unsafe fn copy_out(
             end(Ok(()));
         }
         // SAFETY: likewise.
-        Ok(()) => unsafe { copy_threads::detach(memcpy, move || end(Ok(()))) },
+        Ok(()) => unsafe { threads::detach(memcpy, move || end(Ok(()))) },
     });
     completion
 }

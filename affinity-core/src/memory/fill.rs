@@ -4,7 +4,7 @@ use bytemuck::Pod;
 
 use crate::driver::Pattern;
 use crate::queue::Queue;
-use crate::track::escape::Call;
+use crate::track::graph::escape::Call;
 use crate::{Active, BufferMut, Device, DeviceSlice, DeviceVec, Result};
 
 /// The memset, if there is one, that writes `value` at `address` over and over, and its width.

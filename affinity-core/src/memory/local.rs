@@ -1,7 +1,7 @@
 //! Copies within one device.
 
 use crate::base::size::same_length;
-use crate::track::escape::Call;
+use crate::track::graph::escape::Call;
 use crate::{Active, Buffer, BufferMut, Device, DeviceSlice, DeviceVec, Result};
 
 impl<const N: usize, S> Device<N, S> {

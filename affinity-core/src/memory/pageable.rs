@@ -2,45 +2,18 @@
 
 use bytemuck::Pod;
 
-use super::host_copy::HostCopy;
-use super::{late_read, staged, staging_policy};
-use crate::alloc::{host, pinned};
+use crate::alloc::host;
 use crate::base::size::same_length;
 use crate::driver::shape::Shape;
-use crate::queue::{Queue, results};
-use crate::track::escape::Call;
+use crate::queue::results;
+use crate::staging;
+use crate::staging::host_copy::HostCopy;
+use crate::track::graph::escape::Call;
 use crate::track::usage::Use;
 use crate::{Active, Buffer, BufferMut, Device, DeviceSlice, DeviceVec, NotCapturing, Result};
 
 const UPLOAD: &str = "an upload";
 pub(super) const DOWNLOAD: &str = "a download";
-
-/// Leaves a copy to the driver, and is finished with the host's side when it returns.
-///
-/// # Safety
-/// Both sides are valid during the call, and the device's is bound and ordered on `queue`.
-unsafe fn unstaged(queue: &Queue, copy: HostCopy, is_pageable: bool) -> Result<()> {
-    let is_pageable_upload = copy.to_device && is_pageable;
-    let is_read_late = is_pageable_upload && queue.slot.properties.reads_pageable;
-    // SAFETY: the caller vouches for both sides.
-    if is_read_late && unsafe { late_read::upload_a_copy(queue, copy) }? {
-        return Ok(());
-    }
-    if !copy.to_device {
-        // The copy would wait too, but with a lock that other threads need to create an event.
-        // SAFETY: the queue keeps its stream alive.
-        unsafe { queue.slot.driver.synchronize_stream(queue.stream) }?;
-    }
-    // SAFETY: the caller vouches for both sides, and the copy is over for the host before this
-    // returns: see below. A failure may come after some rows were queued.
-    unsafe { copy.queue_on(queue) }.inspect_err(|_| queue.drain())?;
-    // Memory that the GPU cannot reach has been read by the driver already.
-    if is_pageable_upload && !is_read_late {
-        return Ok(());
-    }
-    // SAFETY: the queue keeps its stream alive.
-    unsafe { queue.slot.driver.synchronize_stream(queue.stream) }.inspect_err(|_| queue.drain())
-}
 
 impl<const N: usize, S> Device<N, S> {
     /// Does a copy, and is finished with the host's side when it returns.
@@ -50,22 +23,8 @@ impl<const N: usize, S> Device<N, S> {
     pub(super) unsafe fn copy_plain(&self, usage: Use<'_>, copy: HostCopy) -> Result<()> {
         let (queue, what) = (self.queue(), if copy.to_device { UPLOAD } else { DOWNLOAD });
         queue.refuse_capture(what)?;
-        queue.submit(Call::HostCopy(what), &[usage], || {
-            if copy.bytes() == 0 {
-                return Ok(());
-            }
-            let may_stage = staging_policy::pays(copy) && pinned::may_be_supported(queue.slot);
-            let is_pageable =
-                (copy.to_device || may_stage) && queue.slot.driver.is_pageable(copy.host)?;
-            // SAFETY: the caller vouches for both sides, and `submit` has bound and ordered.
-            unsafe {
-                if may_stage && is_pageable {
-                    staged::copy(queue, copy, |part| unstaged(queue, part, true))
-                } else {
-                    unstaged(queue, copy, is_pageable)
-                }
-            }
-        })?;
+        // SAFETY: the caller vouches for both sides, and `submit` binds and orders.
+        queue.submit(Call::HostCopy(what), &[usage], || unsafe { staging::copy(queue, copy) })?;
         if copy.to_device { Ok(()) } else { results::check(queue.slot) }
     }
 

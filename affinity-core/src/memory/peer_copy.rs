@@ -2,7 +2,7 @@
 
 use crate::driver::shape::{Part, Shape};
 use crate::queue::{Queue, peer_writes};
-use crate::track::escape::Call;
+use crate::track::graph::escape::Call;
 use crate::track::resource::Release;
 use crate::{ANY, DeviceSlice, Result};
 

@@ -2,12 +2,12 @@
 
 use bytemuck::Pod;
 
-use super::host_copy::HostCopy;
 use super::peer::prepare_fetch;
 use super::peer_copy::copy_rows_across;
 use crate::driver::Place;
 use crate::driver::shape::{Part, Shape};
-use crate::track::escape::Call;
+use crate::staging::host_copy::HostCopy;
+use crate::track::graph::escape::Call;
 use crate::{Active, Buffer, BufferMut, Device, Error, ErrorKind, NotCapturing, Result};
 
 /// The rows of a pitched copy. All sizes are in elements.

@@ -8,7 +8,7 @@ use bytemuck::Pod;
 use crate::base::size::same_length;
 use crate::queue::recorded::RecordedEvent;
 use crate::queue::{background, reactor, results};
-use crate::track::escape::Call;
+use crate::track::graph::escape::Call;
 use crate::track::usage::Use;
 use crate::{Active, Buffer, BufferMut, Device, NotCapturing, PinnedVec, Result, Waiting};
 

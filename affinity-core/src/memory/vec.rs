@@ -9,8 +9,9 @@ use bytemuck::Pod;
 use super::region::Region;
 use super::slice::deref_to_slice;
 use crate::device::tagged::tagged;
+use crate::track::graph::stale;
+use crate::track::recycle;
 use crate::track::resource::{Release, Resource};
-use crate::track::{recycle, stale};
 use crate::{ANY, Device, Result};
 
 /// An allocation on device `N`, of fixed length. It derefs to [`DeviceSlice`](crate::DeviceSlice).

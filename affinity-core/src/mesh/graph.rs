@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::Mesh;
 use super::value::Parts;
-use crate::track::replay_lock;
+use crate::track::graph::replay_lock;
 use crate::{ANY, Result};
 
 /// A step that was captured on every rank of a mesh. See [`crate::Graph`] for what each rank's part keeps.

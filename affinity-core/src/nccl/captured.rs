@@ -8,8 +8,8 @@ use crate::Result;
 use crate::base::process;
 use crate::base::sync::lock;
 use crate::queue::Queue;
-use crate::queue::external_graph::ExternalGraph;
-use crate::track::capture::{self, Participant};
+use crate::track::graph::capture::{self, Participant};
+use crate::track::graph::external::ExternalGraph;
 
 /// A graph's hold on a rank.
 struct Hold {

@@ -8,7 +8,7 @@ use super::call::Call;
 use crate::alloc;
 use crate::driver::host::Access;
 use crate::queue::Queue;
-use crate::track::escape;
+use crate::track::graph::escape;
 use crate::track::usage::Use;
 use crate::{ANY, Device, DeviceVec, Result};
 

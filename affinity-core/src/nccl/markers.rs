@@ -15,7 +15,7 @@ use crate::context::slot::Slot;
 use crate::driver::Pattern;
 use crate::driver::host::HostWork;
 use crate::queue::Queue;
-use crate::queue::external_graph::ExternalGraph;
+use crate::track::graph::external::ExternalGraph;
 use crate::{Error, ErrorKind, Result};
 
 /// Launches share a word only if there are more, which matters only if they run at once.

@@ -12,7 +12,7 @@ use crate::base::sync::lock;
 
 /// One event, which is recorded again after each operation. Each stream has a number that is not 0.
 #[derive(Default)]
-pub(super) struct Chain {
+pub(crate) struct Chain {
     /// The stream that recorded it last, or 0.
     last: AtomicU64,
     event: OnceCell<OwnedEvent>,
@@ -22,18 +22,18 @@ pub(super) struct Chain {
 impl Chain {
     /// The event after all the operations so far, unless `stream` is known to come after them.
     #[inline]
-    pub(super) fn event_for(&self, stream: u64) -> Option<&OwnedEvent> {
+    pub(crate) fn event_for(&self, stream: u64) -> Option<&OwnedEvent> {
         self.event.get().filter(|_| ![0, stream].contains(&self.last.load(Ordering::Acquire)))
     }
 
     #[inline]
-    pub(super) fn ends_on(&self, stream: u64) -> bool {
+    pub(crate) fn ends_on(&self, stream: u64) -> bool {
         self.last.load(Ordering::Acquire) == stream
     }
 
     /// Makes the work that `queue` is given next come after all the operations so far.
     #[inline]
-    pub(super) fn follow(&self, queue: &Queue, stream: u64) -> Result<()> {
+    pub(crate) fn follow(&self, queue: &Queue, stream: u64) -> Result<()> {
         let slot = queue.slot;
         self.event_for(stream).map_or(Ok(()), |event| {
             // SAFETY: both handles are live and the slot's, and `with` binds its context.
@@ -43,7 +43,7 @@ impl Chain {
 
     /// Adds the work that `queue` has been given so far. The context is current.
     #[inline]
-    pub(super) fn extend(&self, queue: &Queue, stream: u64) -> Result<()> {
+    pub(crate) fn extend(&self, queue: &Queue, stream: u64) -> Result<()> {
         let _recording = lock(&self.recording);
         let event = self.event.get_or_try_init(|| OwnedEvent::new(queue.slot, false))?;
         // Another thread may have added to it since this operation began.

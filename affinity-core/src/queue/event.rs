@@ -1,6 +1,5 @@
 //! A driver event.
 
-use super::Queue;
 use crate::Result;
 use crate::context::holds::Hold;
 use crate::context::slot::Slot;
@@ -26,13 +25,6 @@ impl OwnedEvent {
         self.raw
     }
 
-    /// `queue` is on the event's slot.
-    pub(crate) fn record(&self, queue: &Queue) -> Result<()> {
-        queue.follow_other_threads()?;
-        // SAFETY: both handles are kept alive by their owners, and `with` binds their context.
-        self.slot.with(|| unsafe { self.slot.driver.record_event(self.raw, queue.stream) })
-    }
-
     pub(crate) fn is_done(&self) -> Result<bool> {
         // SAFETY: the event is live, and `with` binds its context.
         self.slot.with(|| unsafe { self.slot.driver.query_event(self.raw) })
@@ -41,17 +33,6 @@ impl OwnedEvent {
     pub(crate) fn synchronize(&self) -> Result<()> {
         // SAFETY: the event is live, and `with` binds its context.
         self.slot.with(|| unsafe { self.slot.driver.synchronize_event(self.raw) })
-    }
-
-    /// Has `queue`, on any slot, wait for the event.
-    pub(crate) fn wait_on(&self, queue: &Queue) -> Result<()> {
-        // Asking its own context first keeps that one's fault or reset from being blamed on ours.
-        if self.slot.index != queue.slot.index && self.is_done()? {
-            return Ok(());
-        }
-        // SAFETY: both handles are live, and `with` binds the stream's context.
-        queue.slot.with(|| unsafe { queue.slot.driver.wait_event(queue.stream, self.raw) })?;
-        queue.tell_other_threads()
     }
 }
 

@@ -1,9 +1,9 @@
 //! Streams and their events, without types. A device token is a reference to a [`Queue`].
 
 pub(crate) mod background;
-mod chain;
+pub(crate) mod chain;
 pub(crate) mod event;
-pub(crate) mod external_graph;
+mod ordering;
 pub(crate) mod owner;
 pub(crate) mod peer_writes;
 pub(crate) mod per_thread;

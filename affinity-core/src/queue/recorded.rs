@@ -5,7 +5,6 @@ use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use super::Queue;
 use super::event::OwnedEvent;
 use crate::Result;
 use crate::base::slot_table::SlotTable;
@@ -48,65 +47,51 @@ pub(crate) fn drop_spare(slot: &Slot) {
 #[derive(Clone)]
 pub(crate) struct RecordedEvent(ManuallyDrop<Arc<Record>>);
 
-impl Queue {
-    /// Records an event after the work queued so far. The stream is not being captured.
-    pub(crate) fn record(&self) -> Result<RecordedEvent> {
-        self.slot.check()?;
-        // Whichever thread draws a later number then follows this one's work.
-        self.tell_other_threads()?;
-        let spare = spare(self.slot).pop();
-        let fresh = |event| Record {
-            event,
-            stream_id: 0,
-            sequence: 0,
-            done: AtomicBool::new(false),
-            waiters: Default::default(),
-            more_waiters: Mutex::default(),
-        };
-        let mut record = match spare {
-            Some(record) => record,
-            None => Arc::new(fresh(OwnedEvent::new(self.slot, false)?)),
-        };
-        let own = Arc::get_mut(&mut record).expect("a spare event has no other holder");
-        (own.stream_id, own.done) = (self.id, AtomicBool::new(false));
-        (own.waiters, own.more_waiters) = Default::default();
-        own.sequence = self.sequence.fetch_add(1, Ordering::AcqRel);
-        let recorded = RecordedEvent(ManuallyDrop::new(record));
-        recorded.0.event.record(self).map(|()| recorded)
-    }
-
-    /// Makes this stream wait for an event, unless it is known to come after it.
-    pub(crate) fn wait(&self, recorded: &RecordedEvent) -> Result<()> {
-        let record = &**recorded.0;
-        #[expect(clippy::cast_possible_truncation, reason = "only the low bits matter")]
-        let waiter = &record.waiters[self.id as usize % WAITERS];
-        let first = waiter.load(Ordering::Acquire);
-        if record.stream_id == self.id
-            || record.done.load(Ordering::Acquire)
-            || first == self.id
-            || first != 0 && lock(&record.more_waiters).contains(&self.id)
-        {
-            return Ok(());
-        }
-        match record.event.wait_on(self) {
-            // A lost device does no more work, and must not take this one with it.
-            Err(_) if self.slot.is_usable() && !recorded.slot().is_usable() => Ok(()),
-            outcome => outcome.map(|()| {
-                if waiter
-                    .compare_exchange(0, self.id, Ordering::Release, Ordering::Relaxed)
-                    .is_err()
-                {
-                    let mut more = lock(&record.more_waiters);
-                    if more.insert(self.id) && more.len() > MORE_WAITERS {
-                        more.pop_first();
-                    }
-                }
-            }),
-        }
-    }
-}
-
 impl RecordedEvent {
+    /// One that the caller records at once, on the stream with this id.
+    #[inline]
+    pub(super) fn new(slot: &'static Slot, stream_id: u64, sequence: u64) -> Result<Self> {
+        let spare = spare(slot).pop();
+        let fresh = |event| {
+            let (done, waiters, more_waiters) = Default::default();
+            Arc::new(Record { event, stream_id, sequence, done, waiters, more_waiters })
+        };
+        let mut record = spare.map_or_else(|| OwnedEvent::new(slot, false).map(fresh), Ok)?;
+        let own = Arc::get_mut(&mut record).expect("a spare event has no other holder");
+        (own.stream_id, own.sequence) = (stream_id, sequence);
+        (own.done, own.waiters, own.more_waiters) = Default::default();
+        Ok(Self(ManuallyDrop::new(record)))
+    }
+
+    pub(super) fn event(&self) -> &OwnedEvent {
+        &self.0.event
+    }
+
+    #[expect(clippy::cast_possible_truncation, reason = "only the low bits matter")]
+    fn waiter(&self, stream_id: u64) -> &AtomicU64 {
+        &self.0.waiters[stream_id as usize % WAITERS]
+    }
+
+    /// Whether a stream's next work is known to come after it.
+    #[inline]
+    pub(super) fn is_known_to_precede(&self, stream_id: u64) -> bool {
+        let first = self.waiter(stream_id).load(Ordering::Acquire);
+        [self.0.stream_id, first].contains(&stream_id)
+            || self.is_known_done()
+            || first != 0 && lock(&self.0.more_waiters).contains(&stream_id)
+    }
+
+    #[inline]
+    pub(super) fn add_waiter(&self, stream_id: u64) {
+        let waiter = self.waiter(stream_id);
+        if waiter.compare_exchange(0, stream_id, Ordering::Release, Ordering::Relaxed).is_err() {
+            let mut more = lock(&self.0.more_waiters);
+            if more.insert(stream_id) && more.len() > MORE_WAITERS {
+                more.pop_first();
+            }
+        }
+    }
+
     pub(crate) fn slot(&self) -> &'static Slot {
         self.0.event.slot
     }

@@ -1,9 +1,10 @@
 //! Closing the slot of an adopted context, so that the context can be destroyed.
 
-use crate::alloc::{buffers, handles, staging};
+use crate::alloc::{buffers, handles};
 use crate::context::bind::{relax, with_context};
 use crate::context::slot::Slot;
 use crate::queue::{recorded, streams};
+use crate::staging::chunks;
 use crate::{Error, ErrorKind};
 
 /// Gives back all that a slot keeps for reuse.
@@ -11,7 +12,7 @@ pub(crate) fn empty_caches(slot: &'static Slot) {
     handles::release_idle(slot);
     // A failure leaves a hold, and so the context, in place.
     drop(slot.with(|| slot.driver.synchronize_context()).and_then(|()| buffers::trim(slot)));
-    staging::release_chunks_of(slot);
+    chunks::release_chunks_of(slot);
     streams::forget_finished(slot);
     recorded::drop_spare(slot);
 }

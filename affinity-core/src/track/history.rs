@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
-use super::external_uses::ExternalUses;
+use super::graph::external_uses::ExternalUses;
 use super::range_tree::RangeTree;
 use crate::queue::owner::Owner;
 use crate::queue::recorded::RecordedEvent;

@@ -4,11 +4,11 @@
 use std::rc::Rc;
 use std::sync::{Arc, Mutex};
 
+use super::graph::escape::Call;
 use super::history::FIRST_STREAK;
 use crate::base::sync::lock;
 use crate::driver::host::HostWork;
 use crate::driver::sim::calls::DRIVER_LOCK;
-use crate::track::escape::Call;
 use crate::{Device, DeviceVec, Graph, Result, Stream, configure, sim};
 
 type Buffer = DeviceVec<0, u8>;

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::capture;
-use super::escape::{self, Call};
+use super::graph::capture;
+use super::graph::escape::{self, Call};
+use super::graph::external::ExternalGraph;
 use super::lender::Lender;
 use super::resource::{Release, Resource};
 use super::usage::{LockHolder, Use};
 use crate::context::bind::must_relax;
 use crate::queue::Queue;
-use crate::queue::external_graph::ExternalGraph;
 use crate::queue::recorded::RecordedEvent;
 use crate::{Error, ErrorKind, Result};
 

@@ -13,7 +13,7 @@ use crate::alloc::handles::HandlePool;
 use crate::base::slot_table::Padded;
 use crate::base::sync::lock;
 use crate::queue::Queue;
-use crate::track::capture;
+use crate::track::graph::capture;
 use crate::{ErrorKind, Result};
 
 const PAGE: usize = 16;

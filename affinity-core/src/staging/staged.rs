@@ -5,12 +5,12 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
+use super::chunks::{self, Chunk};
+use super::gain::Tally;
 use super::host_copy::HostCopy;
-use super::staging_gain::Tally;
-use super::staging_policy::Plan;
+use super::policy::Plan;
+use super::threads::{self, SharedCopy};
 use crate::Result;
-use crate::alloc::copy_threads::{self, SharedCopy};
-use crate::alloc::staging::{self, Chunk};
 use crate::queue::Queue;
 use crate::queue::recorded::RecordedEvent;
 
@@ -36,8 +36,8 @@ pub(super) unsafe fn copy(
         has_waited: false,
         tally: Tally::start(copy.bytes()),
     };
-    copy_threads::prepare(plan.helpers);
-    staging::reclaim();
+    threads::prepare(plan.helpers);
+    chunks::reclaim();
     loop {
         staged.advance(parts.len() > 0)?;
         while parts.len() > 0
@@ -81,7 +81,7 @@ impl Staged<'_> {
         }
         // Scarce chunks must not sit behind the stream's backlog while other copies could use them.
         let may_take = self.on_host.len() + self.on_bus.len() < self.plan.chunks
-            && (self.has_waited || !staging::is_scarce());
+            && (self.has_waited || !chunks::is_scarce());
         if may_take { Chunk::take(self.queue.slot) } else { Ok(None) }
     }
 
@@ -151,7 +151,7 @@ impl Staged<'_> {
         } else {
             self.queue.record()?.synchronize()?;
             self.has_waited = true;
-            staging::reclaim();
+            chunks::reclaim();
         }
         Ok(true)
     }

@@ -6,11 +6,11 @@ use crate::driver::shape::{Part, Shape};
 use crate::queue::Queue;
 
 #[derive(Clone, Copy)]
-pub(super) struct HostCopy {
-    pub(super) host: *mut u8,
-    pub(super) device: u64,
-    pub(super) shape: Shape,
-    pub(super) to_device: bool,
+pub(crate) struct HostCopy {
+    pub(crate) host: *mut u8,
+    pub(crate) device: u64,
+    pub(crate) shape: Shape,
+    pub(crate) to_device: bool,
 }
 
 // SAFETY: it only describes a copy. Whoever does that vouches for the memory, on any thread.
@@ -18,12 +18,12 @@ unsafe impl Send for HostCopy {}
 
 impl HostCopy {
     #[inline]
-    pub(super) fn bytes(self) -> usize {
+    pub(crate) fn bytes(self) -> usize {
         self.shape.bytes()
     }
 
     #[inline]
-    pub(super) fn part(self, Part { to, from, shape }: Part) -> Self {
+    pub(crate) fn part(self, Part { to, from, shape }: Part) -> Self {
         let (host, device) = if self.to_device { (from, to) } else { (to, from) };
         Self {
             host: self.host.wrapping_add(host),
@@ -35,7 +35,7 @@ impl HostCopy {
 
     /// The copy in two steps, through `buffer`, where the rows have no gaps: the step between that
     /// and the device, and the target, source and shape of the step on the host.
-    pub(super) fn through(self, buffer: *mut u8) -> (Self, (*mut u8, *const u8, Shape)) {
+    pub(crate) fn through(self, buffer: *mut u8) -> (Self, (*mut u8, *const u8, Shape)) {
         let pack = Shape { to_pitch: self.shape.width, ..self.shape };
         let unpack = Shape { from_pitch: self.shape.width, ..self.shape };
         if self.to_device {
@@ -50,7 +50,7 @@ impl HostCopy {
     /// # Safety
     /// Both sides are valid until the copy ends, and the device's is bound and ordered.
     #[inline]
-    pub(super) unsafe fn queue_on(self, queue: &Queue) -> Result<()> {
+    pub(crate) unsafe fn queue_on(self, queue: &Queue) -> Result<()> {
         let (driver, stream) = (queue.slot.driver, queue.stream);
         self.shape.within_pitch(queue.slot.properties.max_pitch, |part| {
             let Self { host, device, shape, to_device } = self.part(part);

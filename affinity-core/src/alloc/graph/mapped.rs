@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-use super::{pending, usage};
 use crate::Result;
+use crate::alloc::{pending, usage};
 use crate::base::sanitizer;
 use crate::base::slot_table::SlotTable;
 use crate::context::slot::Slot;

@@ -4,13 +4,13 @@
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
+use super::external::Replays;
 use crate::queue::Queue;
-use crate::queue::external_graph::Replays;
 use crate::{Error, ErrorKind, Result};
 
 /// The reads, then the writes, so that a read costs the same however many graphs read too.
 #[derive(Default)]
-pub(super) struct ExternalUses([Vec<ExternalUse>; 2]);
+pub(in crate::track) struct ExternalUses([Vec<ExternalUse>; 2]);
 
 /// All of one graph's reads or writes, whose range spans them.
 struct ExternalUse {
@@ -19,7 +19,12 @@ struct ExternalUse {
 }
 
 impl ExternalUses {
-    pub(super) fn add(&mut self, replays: &Arc<Replays>, range: &Range<u64>, write: bool) {
+    pub(in crate::track) fn add(
+        &mut self,
+        replays: &Arc<Replays>,
+        range: &Range<u64>,
+        write: bool,
+    ) {
         let uses = &mut self.0[usize::from(write)];
         match uses.iter_mut().rev().find(|one| one.replays.as_ptr() == Arc::as_ptr(replays)) {
             Some(one) => one.range = one.range.start.min(range.start)..one.range.end.max(range.end),
@@ -31,13 +36,13 @@ impl ExternalUses {
     }
 
     #[inline]
-    pub(super) fn is_any_alive(&self) -> bool {
+    pub(in crate::track) fn is_any_alive(&self) -> bool {
         self.0.iter().flatten().any(|one| one.replays.strong_count() > 0)
     }
 
     /// Calls `order` once with each stream whose replays conflict with a use on `queue`.
     #[inline]
-    pub(super) fn each_conflict(
+    pub(in crate::track) fn each_conflict(
         &self,
         queue: &Queue,
         range: &Range<u64>,

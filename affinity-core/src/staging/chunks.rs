@@ -7,8 +7,8 @@ use std::sync::{Mutex, MutexGuard};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use super::host::{HUGE_PAGE, HostBlock};
-use super::pinned::{self, Pinned};
+use crate::alloc::host::{HUGE_PAGE, HostBlock};
+use crate::alloc::pinned::{self, Pinned};
 use crate::base::process;
 use crate::base::sync::lock;
 use crate::context::slot::Slot;

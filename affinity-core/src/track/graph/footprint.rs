@@ -4,10 +4,10 @@ use std::ops::Range;
 
 /// The reads, then the writes. Each list is sorted, and its ranges do not touch.
 #[derive(Default)]
-pub(super) struct Footprint([Vec<Range<u64>>; 2]);
+pub(in crate::track) struct Footprint([Vec<Range<u64>>; 2]);
 
 impl Footprint {
-    pub(super) fn new(uses: impl Iterator<Item = (Range<u64>, bool)>) -> Self {
+    pub(in crate::track) fn new(uses: impl Iterator<Item = (Range<u64>, bool)>) -> Self {
         let mut lists = Self::default().0;
         for (range, write) in uses {
             lists[usize::from(write)].push(range);
@@ -27,23 +27,23 @@ impl Footprint {
     }
 
     /// Each range, and whether it is written.
-    pub(super) fn uses(&self) -> impl Iterator<Item = (&Range<u64>, bool)> {
+    pub(in crate::track) fn uses(&self) -> impl Iterator<Item = (&Range<u64>, bool)> {
         let [reads, writes] = &self.0;
         reads.iter().map(|range| (range, false)).chain(writes.iter().map(|range| (range, true)))
     }
 
-    pub(super) fn writes(&self) -> bool {
+    pub(in crate::track) fn writes(&self) -> bool {
         !self.0[1].is_empty()
     }
 
-    pub(super) fn conflicts_with(&self, range: &Range<u64>, write: bool) -> bool {
+    pub(in crate::track) fn conflicts_with(&self, range: &Range<u64>, write: bool) -> bool {
         self.0[usize::from(!write)..].iter().any(|list| {
             let first = list.partition_point(|own| own.end <= range.start);
             list.get(first).is_some_and(|own| own.start < range.end)
         })
     }
 
-    pub(super) fn conflicts_with_graph(&self, other: &Self) -> bool {
+    pub(in crate::track) fn conflicts_with_graph(&self, other: &Self) -> bool {
         (self.writes() || other.writes())
             && other.uses().any(|(range, write)| self.conflicts_with(range, write))
     }

@@ -13,8 +13,8 @@ use std::time::Duration;
 
 use super::footprint::Footprint;
 use super::last_replay::LastReplay;
-use super::resource::Resource;
 use crate::base::modelled::{self, AtomicBool, Mutex, lock};
+use crate::track::resource::Resource;
 use crate::{Error, ErrorKind, Result};
 
 /// How many rounds one stands back for those who have waited longer. It cannot be for good, since
@@ -43,7 +43,7 @@ pub(crate) fn inside_closure() -> Error {
 }
 
 #[derive(Default)]
-pub(super) struct ReplayLock {
+pub(in crate::track) struct ReplayLock {
     /// Set, for good, when a capture first uses the resource. That use has a borrow, so the
     /// operations under way at that moment do not conflict with the graph.
     needed: AtomicBool,
@@ -65,15 +65,15 @@ struct Holders {
 }
 
 /// A graph that keeps the lock.
-pub(super) struct Keeper {
-    pub(super) footprint: Arc<Footprint>,
-    pub(super) last: Arc<Mutex<LastReplay>>,
+pub(in crate::track) struct Keeper {
+    pub(in crate::track) footprint: Arc<Footprint>,
+    pub(in crate::track) last: Arc<Mutex<LastReplay>>,
     /// The resource's place in the graph's list.
-    pub(super) index: usize,
+    pub(in crate::track) index: usize,
 }
 
 #[derive(Clone)]
-pub(super) enum Request {
+pub(in crate::track) enum Request {
     Operation(Range<u64>, bool),
     Replay(Arc<Footprint>),
 }
@@ -100,23 +100,23 @@ impl Request {
 }
 
 /// One thread's wait for one or more locks.
-pub(super) struct Turn {
+pub(in crate::track) struct Turn {
     /// Lower for one who has waited longer.
     ticket: u64,
     round: u32,
 }
 
 impl Turn {
-    pub(super) fn new() -> Self {
+    pub(in crate::track) fn new() -> Self {
         Self { ticket: u64::MAX, round: 0 }
     }
 
-    pub(super) fn has_waited(&self) -> bool {
+    pub(in crate::track) fn has_waited(&self) -> bool {
         self.round > 0
     }
 
     /// Waits a little, and longer on later rounds. `line_up` runs before the first.
-    pub(super) fn wait(&mut self, line_up: impl FnOnce(&Self)) {
+    pub(in crate::track) fn wait(&mut self, line_up: impl FnOnce(&Self)) {
         static TICKETS: AtomicU64 = AtomicU64::new(0);
         if self.round == 0 {
             self.ticket = TICKETS.fetch_add(1, Ordering::Relaxed);
@@ -191,15 +191,15 @@ impl Holders {
 
 impl ReplayLock {
     #[inline]
-    pub(super) fn is_needed(&self) -> bool {
+    pub(in crate::track) fn is_needed(&self) -> bool {
         self.needed.load(Ordering::Acquire)
     }
 
-    pub(super) fn require(&self) {
+    pub(in crate::track) fn require(&self) {
         self.needed.store(true, Ordering::SeqCst);
     }
 
-    pub(super) fn was_locked(&self) -> bool {
+    pub(in crate::track) fn was_locked(&self) -> bool {
         lock(&self.holders).as_ref().is_some_and(|holders| holders.counts[0] > 0)
     }
 
@@ -207,16 +207,21 @@ impl ReplayLock {
         body(lock(&self.holders).get_or_insert_default())
     }
 
-    pub(super) fn line_up(&self, request: Request, turn: &Turn) {
+    pub(in crate::track) fn line_up(&self, request: Request, turn: &Turn) {
         self.with(|holders| holders.waiting.push((turn.ticket, request)));
     }
 
-    pub(super) fn leave_line(&self, turn: &Turn) {
+    pub(in crate::track) fn leave_line(&self, turn: &Turn) {
         self.with(|holders| holders.waiting.retain(|waiter| waiter.0 != turn.ticket));
     }
 
     /// Locks `resource`, whose lock this is, for an operation, and gives what [`Self::unlock`] takes.
-    pub(super) fn lock(&self, resource: &Resource, range: &Range<u64>, write: bool) -> Result<u32> {
+    pub(in crate::track) fn lock(
+        &self,
+        resource: &Resource,
+        range: &Range<u64>,
+        write: bool,
+    ) -> Result<u32> {
         let (request, mut turn) = (Request::Operation(range.clone(), write), Turn::new());
         let attempt = |holders: &mut Holders, turn: &Turn| {
             Ok(holders.admit(resource, &request, turn)?.then(|| {
@@ -242,7 +247,7 @@ impl ReplayLock {
         outcome
     }
 
-    pub(super) fn unlock(&self, place: u32) {
+    pub(in crate::track) fn unlock(&self, place: u32) {
         self.with(|holders| {
             holders.operations[place as usize] = None;
             holders.vacant.push(place);
@@ -251,7 +256,7 @@ impl ReplayLock {
     }
 
     /// Locks `resource` for a replay, unless that would mean waiting.
-    pub(super) fn try_lock_for_replay(
+    pub(in crate::track) fn try_lock_for_replay(
         &self,
         resource: &Resource,
         footprint: &Arc<Footprint>,
@@ -264,13 +269,13 @@ impl ReplayLock {
         })
     }
 
-    pub(super) fn unlock_for_replay(&self, footprint: &Arc<Footprint>) {
+    pub(in crate::track) fn unlock_for_replay(&self, footprint: &Arc<Footprint>) {
         self.with(|holders| holders.remove_replay(footprint));
     }
 
     /// Ends a replay's hold. If no use since the one that set `seen` could have conflicted with the
     /// graph, that keeps the lock, and the result is true.
-    pub(super) fn end_replay(
+    pub(in crate::track) fn end_replay(
         &self,
         footprint: &Arc<Footprint>,
         seen: &mut Option<u64>,
@@ -291,7 +296,11 @@ impl ReplayLock {
     }
 
     /// Gives the lock of `resource` up, if this graph still keeps it.
-    pub(super) fn give_up(&self, resource: &Resource, footprint: &Arc<Footprint>) -> Result<()> {
+    pub(in crate::track) fn give_up(
+        &self,
+        resource: &Resource,
+        footprint: &Arc<Footprint>,
+    ) -> Result<()> {
         self.with(|holders| {
             let keeper = holders.take_keeper(footprint);
             keeper.map_or(Ok(()), |keeper| resource.note_replay(footprint, &mut lock(&keeper.last)))

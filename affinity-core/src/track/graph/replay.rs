@@ -9,13 +9,13 @@ use super::escape::{self, Call};
 use super::footprint::Footprint;
 use super::last_replay::LastReplay;
 use super::replay_lock::{self, Keeper, Request, Turn};
-use super::resource::Resource;
-use super::submit::Submission;
-use super::usage::{LockHolder, Use};
 use crate::Result;
 use crate::base::modelled::{Mutex, lock};
 use crate::base::process;
 use crate::queue::Queue;
+use crate::track::resource::Resource;
+use crate::track::submit::Submission;
+use crate::track::usage::{LockHolder, Use};
 
 /// All that a graph uses, which this keeps alive.
 pub(crate) struct GraphUses {

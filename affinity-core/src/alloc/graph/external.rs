@@ -12,7 +12,7 @@ use super::pieces::Pieces;
 use crate::base::sync::lock;
 use crate::context::slot::Slot;
 use crate::queue::Queue;
-use crate::queue::external_graph::ExternalGraph;
+use crate::track::graph::external::ExternalGraph;
 use crate::track::resource::{Resource, Temporary};
 use crate::{Error, ErrorKind, Result};
 
@@ -27,7 +27,7 @@ struct Place {
     may_hold_state: AtomicBool,
 }
 
-pub(super) fn allocate(graph: &ExternalGraph, bytes: usize) -> Result<Arc<Resource>> {
+pub(in crate::alloc) fn allocate(graph: &ExternalGraph, bytes: usize) -> Result<Arc<Resource>> {
     let arena = graph.temporaries.get_or_init(|| Arc::new(Mutex::new(Arena::default()))).clone();
     let arena: Arc<Mutex<Arena>> = arena.downcast().expect("only this function sets it");
     let Block { extent, pieces, is_reused } = lock(&arena).allocate(&graph.outside, bytes)?;

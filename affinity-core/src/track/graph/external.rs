@@ -7,12 +7,12 @@ use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
-use super::background::drop_later;
-use super::chain::Chain;
-use super::per_thread::this_thread;
-use super::{Kind, Queue};
 use crate::Result;
 use crate::base::sync::lock;
+use crate::queue::background::drop_later;
+use crate::queue::chain::Chain;
+use crate::queue::per_thread::this_thread;
+use crate::queue::{Kind, Queue};
 
 type Held = Arc<dyn Any + Send + Sync>;
 

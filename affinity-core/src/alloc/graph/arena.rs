@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::mapped::{self, MappedRange};
-use super::{buffers, pending, usage};
 use crate::Result;
+use crate::alloc::{buffers, pending, usage};
 use crate::base::sync::lock;
 use crate::base::{process, sanitizer};
 use crate::queue::Queue;

@@ -11,13 +11,13 @@ use std::sync::{Arc, Mutex, Weak};
 
 use super::arena::{Block, SharedArena};
 use super::pieces::Pieces;
-use super::{buffers, usage};
+use crate::alloc::{buffers, usage};
 use crate::base::sync::lock;
 use crate::context::slot::Slot;
 use crate::driver::{CapturePosition, DeviceCopy};
 use crate::queue::Queue;
-use crate::track::capture;
-use crate::track::escape::Call;
+use crate::track::graph::capture;
+use crate::track::graph::escape::Call;
 use crate::track::resource::{Release, Resource, Temporary};
 use crate::track::usage::Use;
 use crate::{Error, ErrorKind, Result};
@@ -72,7 +72,11 @@ impl Temporaries {
     }
 
     /// `queue` is the capture's stream.
-    pub(super) fn allocate(self: Arc<Self>, queue: &Queue, bytes: usize) -> Result<Arc<Resource>> {
+    pub(in crate::alloc) fn allocate(
+        self: Arc<Self>,
+        queue: &Queue,
+        bytes: usize,
+    ) -> Result<Arc<Resource>> {
         queue.slot.check()?;
         let Block { extent, pieces, is_reused } = self.arena.lock().allocate(&self.owner, bytes)?;
         for piece in &pieces {

@@ -5,7 +5,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::host_copy::HostCopy;
-use super::staging_policy::LARGE;
+use super::policy::LARGE;
 use crate::Result;
 use crate::alloc::host;
 use crate::queue::{Queue, reactor};

@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
-use super::range_tree::RangeTree;
-use super::resource::{Release, Resource};
-use super::usage::Use;
 use crate::queue::{Kind, Queue};
+use crate::track::range_tree::RangeTree;
+use crate::track::resource::{Release, Resource};
+use crate::track::usage::Use;
 use crate::{Error, ErrorKind, Result};
 
 /// What queues some work.
@@ -90,7 +90,7 @@ fn watches<R>(body: impl FnOnce(&mut Vec<Watch>) -> R) -> Option<R> {
 
 /// Notes uses that are about to be queued. A later call may add to them.
 #[cold]
-pub(super) fn note<'a, U: std::borrow::Borrow<Use<'a>>>(
+pub(in crate::track) fn note<'a, U: std::borrow::Borrow<Use<'a>>>(
     queue: &Queue,
     call: Call,
     uses: impl Iterator<Item = U>,
@@ -156,6 +156,7 @@ pub(crate) fn name_latest(function: &'static str) {
 }
 
 /// While it lives, escapes are known to be in an annotated function. It has the captures that it told.
+#[derive(Default)]
 pub(crate) struct InFunction(usize);
 
 impl InFunction {
@@ -170,8 +171,7 @@ impl InFunction {
             let unnamed = watches.iter_mut().rev().take_while(|watch| watch.function.is_none());
             unnamed.map(|watch| watch.function = Some(function)).count()
         };
-        let is_ours = matches!(function, "run" | "try_run" | "capture");
-        if is_ours || queue.is_capture() { 0 } else { watches(tell).unwrap_or(0) }
+        if queue.is_capture() { 0 } else { watches(tell).unwrap_or(0) }
     }
 
     #[cold]

@@ -10,11 +10,11 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use super::capture::CapturedUse;
 use super::replay::GraphUses;
-use super::resource::Resource;
 use crate::base::process;
 use crate::base::size::amount;
 use crate::base::sync::lock;
 use crate::queue::Queue;
+use crate::track::resource::Resource;
 use crate::{Error, ErrorKind, Result};
 
 /// By the addresses of a resource and of a graph that holds it.

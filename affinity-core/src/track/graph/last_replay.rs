@@ -8,13 +8,13 @@ use crate::queue::owner::Owner;
 use crate::queue::recorded::RecordedEvent;
 
 #[derive(Default)]
-pub(super) struct LastReplay {
+pub(in crate::track) struct LastReplay {
     /// Whether it is being queued right now.
-    pub(super) is_under_way: bool,
+    pub(in crate::track) is_under_way: bool,
     /// The graph's resources whose locks were taken from it, by index.
-    pub(super) taken: Vec<usize>,
+    pub(in crate::track) taken: Vec<usize>,
     /// Those of them that were taken while it was under way, and that it must note and unlock.
-    pub(super) owed: Vec<usize>,
+    pub(in crate::track) owed: Vec<usize>,
     end: End,
     /// Whether the graph has changed streams, so that a late event would be needed each time.
     moves: bool,
@@ -31,7 +31,7 @@ enum End {
 
 impl LastReplay {
     /// The id of its stream, unless it is known to be over.
-    pub(super) fn stream_id(&self) -> Option<u64> {
+    pub(in crate::track) fn stream_id(&self) -> Option<u64> {
         match &self.end {
             End::Over => None,
             End::Stream(owner) => Some(owner.id),
@@ -40,7 +40,7 @@ impl LastReplay {
     }
 
     /// An event after it. If none can be recorded, it is waited for.
-    pub(super) fn event(&mut self) -> Result<Option<&RecordedEvent>> {
+    pub(in crate::track) fn event(&mut self) -> Result<Option<&RecordedEvent>> {
         if let End::Stream(owner) = &self.end {
             match owner.stream() {
                 Some(queue) => self.record_on(&queue)?,
@@ -58,7 +58,7 @@ impl LastReplay {
 
     /// Makes the next replay's stream wait for it.
     #[inline]
-    pub(super) fn precede(&mut self, queue: &Queue) -> Result<()> {
+    pub(in crate::track) fn precede(&mut self, queue: &Queue) -> Result<()> {
         if self.stream_id().is_none_or(|id| id == queue.id) {
             return Ok(());
         }
@@ -68,7 +68,7 @@ impl LastReplay {
 
     /// Notes a replay that has just been queued, after this one.
     #[inline]
-    pub(super) fn set(&mut self, queue: &Queue) -> Result<()> {
+    pub(in crate::track) fn set(&mut self, queue: &Queue) -> Result<()> {
         match &self.end {
             _ if self.moves || !queue.is_internal() => return self.record_on(queue),
             End::Stream(same) if same.id == queue.id => {}

@@ -4,16 +4,16 @@ use std::any::Any;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, Weak};
 
-use super::resource::{Release, Resource};
 use crate::base::sync::lock;
 use crate::queue::{Kind, Queue};
+use crate::track::resource::{Release, Resource};
 use crate::{Error, ErrorKind, Result};
 
 /// A use that a graph repeats at each replay. It keeps the resource alive.
 pub(crate) struct CapturedUse {
-    pub(super) resource: Arc<Resource>,
-    pub(super) range: Range<u64>,
-    pub(super) write: bool,
+    pub(in crate::track) resource: Arc<Resource>,
+    pub(in crate::track) range: Range<u64>,
+    pub(in crate::track) write: bool,
 }
 
 /// Something with work in a graph that must know of each replay, such as a rank with collectives.
@@ -72,7 +72,7 @@ pub(crate) fn is_open(queue: &Queue) -> bool {
 }
 
 /// Adds a use to a capture's.
-pub(super) fn add(
+pub(in crate::track) fn add(
     queue: &Queue,
     resource: &Arc<Resource>,
     range: Range<u64>,

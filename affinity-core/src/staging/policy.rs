@@ -1,47 +1,47 @@
 //! Which plain copies are staged, and in parts of what size.
 
+use super::chunks::{CHUNK_BYTES, Chunk};
+use super::gain;
 use super::host_copy::HostCopy;
-use super::staging_gain;
-use crate::alloc::copy_threads::{self, Memcpy};
-use crate::alloc::staging::{CHUNK_BYTES, Chunk};
+use super::threads::{self, Memcpy};
 
 // Below these, staging loses to the driver if the threads have to be woken.
 const SMALLEST_UPLOAD: usize = 2 << 20;
 const SMALLEST_DOWNLOAD: usize = 1 << 20;
 /// From here on a copy is staged even if it may use only one thread.
-pub(super) const LARGE: usize = 24 << 20;
+pub(crate) const LARGE: usize = 24 << 20;
 const SMALLEST_PART: usize = 512 << 10;
 const SMALLEST_PIECE: usize = 128 << 10;
 
 /// Whether a blocking copy of pageable memory is likely to be quicker staged than left to the driver.
 #[inline]
-pub(super) fn pays(copy: HostCopy) -> bool {
+pub(crate) fn pays(copy: HostCopy) -> bool {
     let bytes = copy.bytes();
     bytes >= if copy.to_device { SMALLEST_UPLOAD } else { SMALLEST_DOWNLOAD }
-        && match copy_threads::count() {
+        && match threads::count() {
             0 => false,
             1 => bytes >= LARGE,
-            _ => !staging_gain::is_paused(bytes),
+            _ => !gain::is_paused(bytes),
         }
 }
 
 /// How one copy is shared out.
 #[derive(Clone, Copy)]
-pub(super) struct Plan {
+pub(crate) struct Plan {
     whole: HostCopy,
     /// The most bytes in one chunk.
     part: usize,
     piece: usize,
     /// How many threads of the pool it uses.
-    pub(super) helpers: usize,
+    pub(crate) helpers: usize,
     /// How many chunks it may hold.
-    pub(super) chunks: usize,
+    pub(crate) chunks: usize,
 }
 
 impl Plan {
     /// `callers` is 1 if the caller's thread copies too, or else 0.
-    pub(super) fn new(whole: HostCopy, callers: usize) -> Self {
-        let (bytes, threads) = (whole.bytes(), copy_threads::count().max(1));
+    pub(crate) fn new(whole: HostCopy, callers: usize) -> Self {
+        let (bytes, threads) = (whole.bytes(), threads::count().max(1));
         let share =
             |count: usize, least| (bytes / count).clamp(least, CHUNK_BYTES).next_power_of_two();
         // The bus and the threads work side by side only on different parts.
@@ -57,7 +57,7 @@ impl Plan {
         Self { whole, part, piece, helpers: threads - callers, chunks: 2 * threads }
     }
 
-    pub(super) fn parts(self) -> impl ExactSizeIterator<Item = HostCopy> + Send {
+    pub(crate) fn parts(self) -> impl ExactSizeIterator<Item = HostCopy> + Send {
         (0..self.whole.shape.count(self.part)).map(move |index| self.part(index))
     }
 
@@ -66,7 +66,7 @@ impl Plan {
     }
 
     /// The host's step of a part that goes through `chunk`.
-    pub(super) fn memcpy(self, part: HostCopy, chunk: &Chunk) -> Memcpy {
+    pub(crate) fn memcpy(self, part: HostCopy, chunk: &Chunk) -> Memcpy {
         let (_, (to, from, shape)) = part.through(chunk.start());
         Memcpy {
             to,

@@ -1,0 +1,52 @@
+//! Recording events on streams, and making streams wait for them.
+
+use std::sync::atomic::Ordering;
+
+use super::Queue;
+use super::event::OwnedEvent;
+use super::recorded::RecordedEvent;
+use crate::Result;
+
+impl OwnedEvent {
+    /// `queue` is on the event's slot.
+    pub(crate) fn record(&self, queue: &Queue) -> Result<()> {
+        queue.follow_other_threads()?;
+        // SAFETY: both handles are kept alive by their owners, and `with` binds their context.
+        self.slot.with(|| unsafe { self.slot.driver.record_event(self.raw(), queue.stream) })
+    }
+
+    /// Has `queue`, on any slot, wait for the event.
+    pub(crate) fn wait_on(&self, queue: &Queue) -> Result<()> {
+        // Asking its own context first keeps that one's fault or reset from being blamed on ours.
+        if self.slot.index != queue.slot.index && self.is_done()? {
+            return Ok(());
+        }
+        // SAFETY: both handles are live, and `with` binds the stream's context.
+        queue.slot.with(|| unsafe { queue.slot.driver.wait_event(queue.stream, self.raw()) })?;
+        queue.tell_other_threads()
+    }
+}
+
+impl Queue {
+    /// Records an event after the work queued so far. The stream is not being captured.
+    pub(crate) fn record(&self) -> Result<RecordedEvent> {
+        self.slot.check()?;
+        // Whichever thread draws a later number then follows this one's work.
+        self.tell_other_threads()?;
+        let sequence = self.sequence.fetch_add(1, Ordering::AcqRel);
+        let recorded = RecordedEvent::new(self.slot, self.id, sequence)?;
+        recorded.event().record(self).map(|()| recorded)
+    }
+
+    /// Makes this stream wait for an event, unless it is known to come after it.
+    pub(crate) fn wait(&self, recorded: &RecordedEvent) -> Result<()> {
+        if recorded.is_known_to_precede(self.id) {
+            return Ok(());
+        }
+        match recorded.event().wait_on(self) {
+            // A lost device does no more work, and must not take this one with it.
+            Err(_) if self.slot.is_usable() && !recorded.slot().is_usable() => Ok(()),
+            outcome => outcome.map(|()| recorded.add_waiter(self.id)),
+        }
+    }
+}
