@@ -211,7 +211,7 @@ impl<const N: usize, S> Device<N, S> {
         self.queue().refuse_own_capture("another capture")?;
         let _scope = Scope::for_method(self.idle(), "capture")?;
         let queue = capture::create_stream(self.queue(), temporaries)?;
-        let _undisturbed = slot.captures.start();
+        let _undisturbed = slot.captures.close_for_capture();
         // SAFETY: the stream is new and ours alone, and `with` binds its context.
         slot.with(|| unsafe { slot.driver.begin_capture(queue.stream) })?;
         let mut open = OpenCapture { queue: Some(&queue), epoch: next_epoch() };

@@ -57,6 +57,7 @@ mod context;
 mod device;
 mod driver;
 mod graph;
+mod health;
 pub mod interop;
 mod kernel;
 mod libraries;

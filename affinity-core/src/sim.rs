@@ -77,7 +77,7 @@ pub fn contexts() -> Vec<usize> {
 
 /// Everything that the simulator has refused so far, also where a `Drop` could not say so.
 pub fn violations() -> Vec<String> {
-    world().violations.clone()
+    [world().violations.clone(), crate::base::lock_order::breaches()].concat()
 }
 
 /// A line for each allocation, stream, event, graph and library handle that is alive. Compare two

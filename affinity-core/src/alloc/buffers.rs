@@ -114,7 +114,7 @@ pub(crate) fn trim(slot: &Slot) -> Result<()> {
     let whole_device = if must_relax() {
         None
     } else {
-        slot.captures.unless_running(|| slot.with(|| slot.driver.synchronize_context()))
+        slot.captures.if_open(|| slot.with(|| slot.driver.synchronize_context()))
     };
     whole_device.unwrap_or_else(|| release::wait_for_frees(slot))?;
     pool::trim(slot)
@@ -175,7 +175,7 @@ pub(crate) fn release_of_foreign(stream_ordered: bool) -> Release {
         cache::after_uses(resource, move |queue| {
             let slot = queue.slot;
             bins::enlist(queue);
-            pool::set_idle(slot, address, false);
+            slot.driver.note_idle(address, false);
             // SAFETY: no buffer is left to reach the memory, the stream comes after its uses, and
             // `run_in_drop` binds.
             slot.run_in_drop(|| unsafe { slot.driver.free_async(address, queue.stream) });

@@ -30,7 +30,7 @@ impl<const ROUNDS: bool> Uncached<ROUNDS> {
 /// The simulator gives the program a block of just the size that it asked for.
 #[inline]
 fn hand_out(queue: &Queue, address: u64, bytes: usize) -> Result<u64> {
-    queue.slot.driver.host().map_or(Ok(address), |host| host.renew(address, bytes, queue.stream))
+    queue.slot.driver.renew(address, bytes, queue.stream)
 }
 
 impl Cached {
@@ -67,7 +67,7 @@ impl Allocator for Cached {
         let (class, address) = (Class::of(resource.bytes()), resource.extent.start);
         let slot = resource.slot;
         if slot.is_usable() {
-            pool::set_idle(slot, address, true);
+            slot.driver.note_idle(address, true);
             // SAFETY: no buffer is left to reach the block, and either stream comes after its uses.
             unsafe {
                 if !resource.sole_user().is_some_and(|it| bins::try_put(slot, it, class, address)) {
@@ -111,7 +111,7 @@ impl<const ROUNDS: bool> Allocator for Uncached<ROUNDS> {
 #[inline]
 pub(super) fn after_uses(resource: &mut Resource, free: impl FnOnce(&Queue) + Send + 'static) {
     if resource.slot.is_usable() {
-        pool::set_idle(resource.slot, resource.extent.start, true);
+        resource.slot.driver.note_idle(resource.extent.start, true);
         match resource.sole_user().and_then(Owner::stream) {
             Some(queue) => free(&queue),
             None => after_other_streams(resource, free),

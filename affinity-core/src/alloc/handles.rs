@@ -1,10 +1,10 @@
 //! Giving back the device memory of libraries' handles, which can be 64 MiB each.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
 
 use crate::base::slot_table::SlotTable;
-use crate::base::sync::lock;
+use crate::base::sync::{Mutex, lock};
 use crate::context::bind::must_relax;
 use crate::context::slot::Slot;
 use crate::queue::{background, streams};

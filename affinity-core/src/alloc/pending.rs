@@ -3,14 +3,15 @@
 //! so does the background thread while there is more than a small part of the pool's limit.
 
 use std::collections::VecDeque;
+use std::sync::RwLock;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Mutex, RwLock};
 
 use super::usage;
 use crate::Result;
+use crate::base::lock_order::LIST;
 use crate::base::slot_table::SlotTable;
-use crate::base::sync::lock;
+use crate::base::sync::{Mutex, lock};
 use crate::context::slot::Slot;
 use crate::queue::recorded::RecordedEvent;
 use crate::queue::{Queue, background};
@@ -20,7 +21,7 @@ static PENDING: SlotTable<Pending> = SlotTable::new();
 #[derive(Default)]
 struct Pending {
     bytes: AtomicUsize,
-    frees: Mutex<VecDeque<Free>>,
+    frees: Mutex<VecDeque<Free>, LIST>,
     is_watched: AtomicBool,
     /// Shared by those who are finishing frees that have left the list.
     finishing: RwLock<()>,

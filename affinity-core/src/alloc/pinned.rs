@@ -8,12 +8,11 @@
 //! until our streams are idle.
 
 use std::mem::ManuallyDrop;
-use std::sync::Mutex;
 
 use super::host::HostBlock;
 use crate::base::size::amount;
 use crate::base::slot_table::SlotTable;
-use crate::base::sync::lock;
+use crate::base::sync::{Mutex, lock};
 use crate::context::holds::Hold;
 use crate::context::slot::Slot;
 use crate::driver::code;
@@ -149,7 +148,7 @@ impl Pinned {
         let (bytes, slot) = (self.bytes, self.slot);
         // SAFETY: `Drop` does not run.
         let (block, hold) = unsafe { ManuallyDrop::new(self).take() };
-        slot.captures.after(move || {
+        slot.captures.when_open(move || {
             if !unregister(slot, &block, bytes) {
                 // The driver would take the next thing at this address for these pages.
                 std::mem::forget(block);
@@ -166,7 +165,7 @@ impl Pinned {
     /// The block, if it can be unpinned now.
     pub(crate) fn unpin(self) -> Result<HostBlock, Self> {
         let done = self.slot.is_usable()
-            && self.slot.captures.unless_running(|| unregister(self.slot, &self.block, self.bytes))
+            && self.slot.captures.if_open(|| unregister(self.slot, &self.block, self.bytes))
                 == Some(true);
         if done {
             // SAFETY: `Drop` does not run, so this is the block's only owner.

@@ -15,7 +15,7 @@ impl Allocator for Plain {
     /// The free is not queued, so the host waits for the last use.
     fn free(resource: &mut Resource) {
         let (slot, address, resource) = (resource.slot, resource.extent.start, resource.take());
-        slot.captures.after(move || {
+        slot.captures.when_open(move || {
             slot.run_in_drop(|| {
                 resource.synchronize()?;
                 // SAFETY: no buffer is left to reach the memory, every use has finished, and

@@ -41,17 +41,9 @@ pub(super) unsafe fn free(queue: &Queue, address: u64, bytes: usize) {
 /// # Safety
 /// As for [`free`].
 pub(super) unsafe fn free_idle(queue: &Queue, address: u64, bytes: usize) {
-    set_idle(queue.slot, address, false);
+    queue.slot.driver.note_idle(address, false);
     // SAFETY: the caller's duties are the same.
     unsafe { free(queue, address, bytes) };
-}
-
-/// Tells the simulator whether a block is freed for the program, though not for the driver.
-#[inline]
-pub(super) fn set_idle(slot: &Slot, address: u64, is_idle: bool) {
-    if let Some(host) = slot.driver.host() {
-        host.set_idle(address, is_idle);
-    }
 }
 
 #[inline]

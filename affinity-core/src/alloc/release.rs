@@ -1,11 +1,10 @@
 //! Having the driver release freed memory, which it does only when someone waits for the device.
 
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use crate::Result;
 use crate::base::slot_table::SlotTable;
-use crate::base::sync::lock;
+use crate::base::sync::{Mutex, lock};
 use crate::context::slot::Slot;
 use crate::queue::recorded::RecordedEvent;
 use crate::queue::{background, streams};
@@ -48,11 +47,11 @@ pub(super) fn soon(slot: &'static Slot) {
                 return frees.is_none();
             }
             drop(frees);
-            events = after_frees(slot).map_err(|error| slot.defer(error)).ok();
+            events = after_frees(slot).map_err(|error| slot.health.defer(error)).ok();
         }
         let events = events.get_or_insert_default();
         for event in events.extract_if(.., |event| event.is_over()) {
-            event.wait_in_driver().unwrap_or_else(|error| slot.defer(error));
+            event.wait_in_driver().unwrap_or_else(|error| slot.health.defer(error));
         }
         events.is_empty()
     };

@@ -5,14 +5,13 @@
 //! sixteenth of the limit. The pools share nine sixteenths of the limit, by how much each has freed. But
 //! together they keep little more than would bring the slot back to its peak, or each would stay at its own.
 
-use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{release, usage};
 use crate::Result;
 use crate::base::slot_table::SlotTable;
-use crate::base::sync::lock;
+use crate::base::sync::{Mutex, lock};
 use crate::context::slot::Slot;
 
 static THRESHOLDS: SlotTable<Thresholds> = SlotTable::new();

@@ -7,6 +7,7 @@ mod elf;
 pub(crate) mod env;
 pub(crate) mod error;
 pub(crate) mod linked;
+pub(crate) mod lock_order;
 pub(crate) mod modelled;
 pub(crate) mod patient_once;
 pub(crate) mod process;

@@ -2,25 +2,38 @@
 
 #[cfg(not(all(loom, test)))]
 pub(crate) use std::{
-    sync::Mutex,
     sync::atomic::{AtomicBool, AtomicU64},
     thread::{sleep, yield_now},
     thread_local,
 };
 
 #[cfg(not(all(loom, test)))]
-pub(crate) use super::sync::lock;
+pub(crate) use super::sync::{Mutex, lock};
 #[cfg(all(loom, test))]
 pub(crate) use with_loom::*;
 
 #[cfg(all(loom, test))]
 mod with_loom {
-    pub(crate) use loom::sync::Mutex;
     pub(crate) use loom::sync::atomic::{AtomicBool, AtomicU64};
     pub(crate) use loom::thread::yield_now;
 
-    pub(crate) fn lock<T>(mutex: &Mutex<T>) -> loom::sync::MutexGuard<'_, T> {
-        mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    #[derive(Default)]
+    pub(crate) struct Mutex<T, const LEVEL: u8>(loom::sync::Mutex<T>);
+
+    impl<T, const LEVEL: u8> Mutex<T, LEVEL> {
+        pub(crate) fn ranked(value: T) -> Self {
+            Self(loom::sync::Mutex::new(value))
+        }
+
+        pub(crate) fn get_mut(&mut self) -> &mut T {
+            self.0.get_mut().unwrap()
+        }
+    }
+
+    pub(crate) fn lock<T, const LEVEL: u8>(
+        mutex: &Mutex<T, LEVEL>,
+    ) -> loom::sync::MutexGuard<'_, T> {
+        mutex.0.lock().unwrap()
     }
 
     pub(crate) fn sleep(_: std::time::Duration) {

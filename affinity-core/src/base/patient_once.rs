@@ -1,10 +1,10 @@
 //! A cell for users' initialisers, which may depend on the very threads that wait for them.
 
-use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
+use std::sync::{Condvar, OnceLock};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
-use super::sync::lock;
+use super::sync::{Mutex, lock};
 
 /// A failed initialiser leaves it empty. A waiter that runs out of patience makes a value too, and
 /// the first one is kept.
@@ -39,11 +39,7 @@ impl<T> PatientOnce<T> {
         while self.value.get().is_none() && !makers.is_empty() && !makers.contains(&me) {
             let patience = PATIENCE * (1 << (makers.len() - 1).min(4));
             let Some(left) = patience.checked_sub(start.elapsed()) else { break };
-            makers = self
-                .maker_left
-                .wait_timeout(makers, left)
-                .unwrap_or_else(PoisonError::into_inner)
-                .0;
+            makers = makers.wait_for(&self.maker_left, left);
         }
         if let Some(value) = self.value.get() {
             return Ok(value);

@@ -1,5 +1,6 @@
 //! The two moments after which CUDA must not be called: a fork, in the child, and exit.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Once, PoisonError, RwLock, RwLockReadGuard};
 
@@ -10,6 +11,10 @@ const FORKED: u8 = 1;
 
 static STATE: AtomicU8 = AtomicU8::new(RUNNING);
 static BACKGROUND: RwLock<()> = RwLock::new(());
+
+thread_local! {
+    static DELAYS_EXIT: Cell<bool> = const { Cell::new(false) };
+}
 
 /// Call it after the driver is initialised: exit handlers run last in, first
 /// out, and ours must run before the driver's.
@@ -34,7 +39,9 @@ fn install() {
     }
 
     extern "C" fn exiting() {
-        if STATE.compare_exchange(RUNNING, EXITING, Ordering::SeqCst, Ordering::SeqCst).is_ok() {
+        if STATE.compare_exchange(RUNNING, EXITING, Ordering::SeqCst, Ordering::SeqCst).is_ok()
+            && !DELAYS_EXIT.get()
+        {
             drop(BACKGROUND.write());
         }
     }
@@ -52,9 +59,18 @@ fn install() {
 #[cfg(any(not(unix), miri))]
 fn install() {}
 
-/// Holds off the process's exit while a thread of ours calls the driver.
-pub(crate) fn delay_exit() -> RwLockReadGuard<'static, ()> {
-    BACKGROUND.read().unwrap_or_else(PoisonError::into_inner)
+/// Holds off the process's exit while a thread of ours calls the driver, unless that thread exits itself.
+pub(crate) fn delay_exit() -> Option<impl Drop> {
+    struct Delay {
+        _guard: RwLockReadGuard<'static, ()>,
+    }
+    impl Drop for Delay {
+        fn drop(&mut self) {
+            DELAYS_EXIT.set(false);
+        }
+    }
+    let delay = || Delay { _guard: BACKGROUND.read().unwrap_or_else(PoisonError::into_inner) };
+    (!DELAYS_EXIT.replace(true)).then(delay)
 }
 
 #[inline]

@@ -84,7 +84,7 @@ struct Switched<'a> {
 impl Drop for Switched<'_> {
     fn drop(&mut self) {
         if let Err(error) = restore(self.slot.driver, self.previous) {
-            self.slot.defer(error);
+            self.slot.health.defer(error);
         }
     }
 }
@@ -169,7 +169,7 @@ impl Slot {
         let switched = Switched { slot: self, previous };
         match self.driver.current_id() {
             Ok(id) if id == self.context_id => Ok(switched),
-            Ok(_) | Err(code::CONTEXT_IS_DESTROYED) => Err(self.lose(Error::new(
+            Ok(_) | Err(code::CONTEXT_IS_DESTROYED) => Err(self.health.lose(Error::new(
                 ErrorKind::DeviceLost,
                 "other code reset it, which destroyed its buffers and streams; \
                  remove the call to `cudaDeviceReset` or `cuDevicePrimaryCtxReset`",
@@ -183,7 +183,7 @@ impl Slot {
     pub(crate) fn in_background<R>(&'static self, job: impl FnOnce() -> R) -> Option<R> {
         let _hold = self.hold::<false>();
         self.check().ok()?;
-        let _relaxed = relax(self.driver).map_err(|error| self.defer(error)).ok();
+        let _relaxed = relax(self.driver).map_err(|error| self.health.defer(error)).ok();
         Some(job())
     }
 
@@ -196,7 +196,7 @@ impl Slot {
 
     #[cold]
     fn try_again(&self, first: Error, calls: &mut dyn FnMut() -> Result<()>) -> bool {
-        self.defer(first);
+        self.health.defer(first);
         self.with(calls).is_ok()
     }
 }

@@ -50,11 +50,11 @@ impl Drop for Entered<'_> {
             match slot.driver.current() {
                 Ok(current) if current == self.previous => return,
                 Ok(_) => {}
-                Err(error) => slot.defer(error),
+                Err(error) => slot.health.defer(error),
             }
         }
         if let Err(error) = restore(slot.driver, self.previous) {
-            slot.defer(error);
+            slot.health.defer(error);
         }
     }
 }

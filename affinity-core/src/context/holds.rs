@@ -1,14 +1,14 @@
 //! Counting what needs an adopted context, so that it can be released once nothing does.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use crate::base::lock_order::ANYWHERE;
 use crate::base::process;
-use crate::base::sync::lock;
+use crate::base::sync::{Mutex, lock};
 
 #[derive(Default)]
 pub(crate) struct Holds {
-    counts: Mutex<Counts>,
+    counts: Mutex<Counts, ANYWHERE>,
     has_static_token: AtomicBool,
 }
 

@@ -1,18 +1,19 @@
 //! Letting two slots reach each other's memory, and taking that back.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::slot::Slot;
 use crate::Result;
 use crate::base::env;
-use crate::base::sync::lock;
+use crate::base::lock_order::SET_UP;
+use crate::base::sync::{Mutex, lock};
 use crate::driver::{RawPool, code};
 
 pub(crate) const SWITCH: &str = "AFFINITY_PEER_ACCESS";
 
 static ASKED_FOR_ALL: AtomicBool = AtomicBool::new(false);
-static CHANGES: Mutex<Changes> = Mutex::new(Changes { untested: Vec::new(), broken: Vec::new() });
+static CHANGES: Mutex<Changes, SET_UP> =
+    Mutex::ranked(Changes { untested: Vec::new(), broken: Vec::new() });
 
 /// Lets [`fetch`](crate::Device::fetch) copy other libraries' memory directly too, as
 /// `AFFINITY_PEER_ACCESS=all` does. If that variable is `off`, it stays off.

@@ -2,13 +2,11 @@
 
 use std::ops::Deref;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Mutex, OnceLock};
 
-use super::captures::Captures;
+use super::gate::{Gate, UNMATCHED};
 use super::holds::{Hold, Holds};
-use crate::base::process;
-use crate::base::sync::lock;
 use crate::driver::{Context, Driver, Properties, RawPool, code};
+use crate::health::Health;
 use crate::{Error, ErrorKind, Result};
 
 /// What never changes once a slot is open.
@@ -33,10 +31,9 @@ pub(crate) struct Slot {
     identity: Identity,
     /// Whether an external stream was ever used here. Other code may be capturing on it.
     pub(crate) has_external_streams: AtomicBool,
-    lost: OnceLock<Error>,
-    /// The first failure that had no caller to go to.
-    deferred: Mutex<Option<Error>>,
-    pub(crate) captures: Captures,
+    pub(crate) health: Health,
+    /// The gate that its graph captures close.
+    pub(crate) captures: Gate,
     pub(crate) holds: Holds,
 }
 
@@ -52,11 +49,10 @@ impl Deref for Slot {
 impl Slot {
     pub(crate) fn new(identity: Identity) -> Self {
         Self {
+            health: Health::new(identity.index),
             identity,
             has_external_streams: AtomicBool::new(false),
-            lost: OnceLock::new(),
-            deferred: Mutex::default(),
-            captures: Captures::default(),
+            captures: Gate::new(Some(&UNMATCHED)),
             holds: Holds::default(),
         }
     }
@@ -86,54 +82,26 @@ impl Slot {
 
     #[inline]
     pub(crate) fn is_usable(&self) -> bool {
-        process::is_running() && self.lost.get().is_none()
+        self.health.is_usable()
     }
 
     #[inline]
     pub(crate) fn check(&self) -> Result<()> {
-        process::check()?;
-        self.lost.get().map_or(Ok(()), |lost| Err(lost.duplicate()))
-    }
-
-    /// Gives the device up for good, and says so.
-    #[cold]
-    pub(crate) fn lose(&self, cause: Error) -> Error {
-        let word = |cause: &str| {
-            format!("device {} is lost until the process restarts: {cause}", self.index)
-        };
-        self.lost.get_or_init(|| cause.reworded(ErrorKind::DeviceLost, word)).duplicate()
+        self.health.check()
     }
 
     /// Notes what a driver's error means for the device, and words it for the user.
     #[cold]
     pub(crate) fn diagnose(&self, error: Error) -> Error {
-        match error.driver_code() {
-            Some(code) if error.kind() == ErrorKind::Driver && code::is_sticky(code) => self.lose(error.reworded(
-                ErrorKind::Driver,
-                |why| match self.driver.host() {
-                    // The simulator says which, and where.
-                    Some(_) => format!("a kernel faulted: {why}"),
-                    None => format!("a kernel faulted, perhaps one queued before this call ({why}); compute-sanitizer can find it"),
-                },
-            )),
-            Some(code::OUT_OF_MEMORY) if error.kind() == ErrorKind::Driver => error
-                .reworded(ErrorKind::OutOfMemory, |why| format!("device {} is out of memory ({why})", self.index)),
+        match error.driver_code().filter(|_| error.kind() == ErrorKind::Driver) {
+            Some(code) if code::is_sticky(code) => self
+                .health
+                .lose(error.reworded(ErrorKind::Driver, |why| self.driver.word_fault(why))),
+            Some(code::OUT_OF_MEMORY) => {
+                let word = |why: &str| format!("device {} is out of memory ({why})", self.index);
+                error.reworded(ErrorKind::OutOfMemory, word)
+            }
             _ => error,
         }
-    }
-
-    /// Keeps a failure in a `Drop` for the next `synchronize`.
-    #[cold]
-    pub(crate) fn defer(&self, error: Error) {
-        if self.is_usable() {
-            let kind = error.kind();
-            let word =
-                |why: &str| format!("an earlier clean-up on device {} failed: {why}", self.index);
-            lock(&self.deferred).get_or_insert_with(|| error.reworded(kind, word));
-        }
-    }
-
-    pub(crate) fn take_deferred(&self) -> Result<()> {
-        lock(&self.deferred).take().map_or(Ok(()), Err)
     }
 }

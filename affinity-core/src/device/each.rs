@@ -1,9 +1,8 @@
 //! Running one function on every device at once.
 
-use std::sync::Mutex;
 use std::{panic, thread};
 
-use crate::base::sync::lock;
+use crate::base::sync::{Mutex, lock};
 use crate::{ANY, Bound, Device, Error, ErrorKind, Result};
 
 /// Runs `work` on every device of the map in parallel, each on a thread of its own, and gives the

@@ -1,10 +1,9 @@
 //! What a [`PerDevice`](crate::PerDevice) can hold.
 
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::held::{Held, refuse_if_held};
 use super::tagged::{Tagged, erase, retag};
-use crate::base::sync::lock;
 use crate::{Device, Result};
 
 /// What a [`PerDevice`](crate::PerDevice) can hold: a type written with [`ANY`](crate::ANY), which has a twin for each `N`.
@@ -57,7 +56,7 @@ impl<V: Tagged> DeviceValue for Mutex<V> {
 
     fn on<'a, const N: usize>(&'a self, gpu: &Device<N>) -> Result<Locked<'a, N, V>> {
         refuse_if_held(self)?;
-        let guard = lock(self);
+        let guard = self.lock().unwrap_or_else(PoisonError::into_inner);
         guard.check::<N>(gpu.slot()).map(|()| Locked { guard, _held: Held::new(self) })
     }
 }

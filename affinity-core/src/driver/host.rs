@@ -7,16 +7,8 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use super::{RawEvent, RawStream};
+use super::{Access, RawStream};
 use crate::Result;
-
-/// A range of device memory that a piece of work reads, or reads and writes.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Access {
-    pub(crate) address: u64,
-    pub(crate) bytes: usize,
-    pub(crate) write: bool,
-}
 
 /// Work for a simulated stream. A graph may run it many times.
 #[derive(Clone)]
@@ -188,13 +180,4 @@ pub(crate) trait Host: Sync {
     /// Ends the call that `enter_object` started.
     fn leave_object(&self, object: usize);
     fn destroy_object(&self, name: &'static str, object: usize) -> Result<()>;
-
-    // These are for the allocator, and count as no call.
-
-    /// Sets whether a block counts as freed, though the driver has not got it back.
-    fn set_idle(&self, address: u64, is_idle: bool);
-    /// Turns a cached block into a new allocation of `bytes` on a stream, and gives its address.
-    fn renew(&self, address: u64, bytes: usize, stream: RawStream) -> Result<u64>;
-    /// Whether the work before an event has run.
-    fn has_reached(&self, event: RawEvent) -> bool;
 }

@@ -181,6 +181,14 @@ pub(crate) enum Place {
     Device(u64),
 }
 
+/// A range of device memory that a piece of work reads, or reads and writes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Access {
+    pub(crate) address: u64,
+    pub(crate) bytes: usize,
+    pub(crate) write: bool,
+}
+
 /// A copy within one device.
 #[derive(Clone, Copy)]
 pub(crate) struct DeviceCopy {
@@ -203,6 +211,34 @@ pub(crate) trait Driver: Sync {
     /// The simulator's way to run host bodies. `None` on hardware.
     #[allow(dead_code, reason = "only the library features ask")]
     fn host(&self) -> Option<&'static dyn Host>;
+
+    // The methods with defaults here are for a back end that watches the program. They are no driver calls.
+
+    /// Words a kernel's fault, given this back end's error.
+    fn word_fault(&self, why: &str) -> String {
+        format!(
+            "a kernel faulted, perhaps one queued before this call ({why}); compute-sanitizer can find it"
+        )
+    }
+    /// Fails if other libraries' contexts cannot be this back end's.
+    fn check_real_contexts(&self) -> Result<()> {
+        Ok(())
+    }
+    /// Says whether a block counts as freed, though the driver has not got it back.
+    fn note_idle(&self, _address: u64, _is_idle: bool) {}
+    /// Says that a larger block now serves as a new one of `bytes`, and gives the address to use.
+    fn renew(&self, address: u64, _bytes: usize, _stream: RawStream) -> Result<u64> {
+        Ok(address)
+    }
+    /// False if asking about the event would make its work run, as it may not have to.
+    fn may_be_over(&self, _: RawEvent) -> bool {
+        true
+    }
+    /// Whether a thread must wait for its per-thread stream as it ends, which driver 580 may otherwise
+    /// never let it do.
+    fn waits_at_threads_end(&self) -> bool {
+        true
+    }
 
     fn properties(&self, gpu: usize) -> Result<Properties>;
     fn can_access_peer(&self, gpu: usize, peer: usize) -> Result<bool>;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use cudarc::driver::CudaContext;
 
+use crate::Result;
 use crate::base::process;
 use crate::base::slot_table::SlotTable;
 use crate::context::bind::{relax, with_context};
@@ -15,18 +16,13 @@ use crate::queue::background;
 use crate::registry;
 use crate::registry::adopt::adopt;
 use crate::registry::close::{close, empty_caches};
-use crate::{Error, ErrorKind, Result};
 
 /// The slot of a cudarc context, which stays alive as long as anything needs it.
 pub(super) fn adopt_cudarc(context: &Arc<CudaContext>) -> Result<&'static Slot> {
     static KEPT: SlotTable<()> = SlotTable::new();
 
     let map = registry::map()?;
-    if map.driver.host().is_some() {
-        let message = "cudarc's objects are on a real GPU, but the devices are simulated; \
-                       name GPUs in AFFINITY_DEVICES or in the call to `configure`";
-        return Err(Error::new(ErrorKind::Configuration, message));
-    }
+    map.driver.check_real_contexts()?;
     // SAFETY: the `Arc` keeps the context alive for now. From then on the slot retains a primary
     // one, and `keep_while_needed` holds any other.
     let slot = unsafe { adopt(map, Context(context.cu_ctx() as usize)) }?;

@@ -4,9 +4,7 @@
 //! for that event before it records it, unless the last record was its own. Only records on a stream other than the
 //! buffer's are listed, so work that stays on that one finds nothing here.
 
-use std::sync::{Mutex, MutexGuard};
-
-use crate::base::sync::lock;
+use crate::base::sync::{Mutex, MutexGuard, lock};
 use crate::driver::RawEvent;
 
 const SHARD_BITS: u32 = 8;

@@ -4,14 +4,14 @@ use std::any::Any;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 
 use cudarc::driver::sys::{CUcontext, CUstream};
 use cudarc::driver::{CudaContext, CudaStream};
 
 use super::contexts::{adopt_cudarc, discard};
 use crate::base::process;
-use crate::base::sync::lock;
+use crate::base::sync::{Mutex, lock};
 use crate::context::bind::relax;
 use crate::driver::{Context, RawStream};
 use crate::queue::{Kind, Queue, StreamObject};

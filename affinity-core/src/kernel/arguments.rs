@@ -2,7 +2,8 @@
 
 use bytemuck::{CheckedBitPattern, NoUninit, Pod};
 
-use crate::driver::host::{Access, HostMemory};
+use crate::driver::Access;
+use crate::driver::host::HostMemory;
 use crate::memory::region::Region;
 use crate::track::resource::Resource;
 use crate::track::usage::Use;

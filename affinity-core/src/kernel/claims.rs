@@ -5,10 +5,10 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 
 use super::caller::Caller;
-use crate::base::sync::lock;
+use crate::base::sync::{Mutex, lock};
 use crate::queue::Queue;
 
 /// Stands for what a write left in the variable. Writes with equal stamps can take each other's place.

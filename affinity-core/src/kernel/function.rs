@@ -1,11 +1,11 @@
 //! A kernel on one device, and the grids that it can have there.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::Grid;
 use crate::Result;
-use crate::base::sync::lock;
+use crate::base::lock_order::SET_UP;
+use crate::base::sync::{Mutex, lock};
 use crate::context::slot::Slot;
 use crate::driver::{FunctionInfo, RawFunction};
 
@@ -80,7 +80,7 @@ impl Function {
     /// Raises the kernel's limit if need be. It is never lowered: another thread may be about to
     /// launch with more, even through a second declaration of the same kernel.
     pub(super) fn allow_shared(&self, slot: &Slot, bytes: usize) -> Result<()> {
-        static RAISING: Mutex<()> = Mutex::new(());
+        static RAISING: Mutex<(), SET_UP> = Mutex::ranked(());
         if bytes <= self.allowed_shared.load(Ordering::Acquire) {
             return Ok(());
         }

@@ -2,11 +2,11 @@
 
 use std::any::Any;
 use std::cell::Cell;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use super::runtime::Runtime;
 use super::{Arg, HostArgs};
-use crate::base::sync::lock;
+use crate::base::sync::{Mutex, lock};
 use crate::context::bind::restore;
 use crate::context::slot::Slot;
 use crate::driver::host::{Host, HostWork};

@@ -1,7 +1,7 @@
 //! The code of one `#[kernels]` block, built once per architecture and loaded once per device.
 
 use std::ffi::CString;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use once_cell::sync::OnceCell;
 
@@ -14,7 +14,8 @@ use super::signature::Param;
 use super::source::Source;
 use crate::Result;
 use crate::base::by_slot::BySlot;
-use crate::base::sync::lock;
+use crate::base::lock_order::SET_UP;
+use crate::base::sync::{Mutex, lock};
 use crate::context::slot::Slot;
 use crate::driver::{Program, RawFunction, RawModule, StandIn};
 
@@ -24,7 +25,7 @@ pub struct Module {
     /// The C++ names of the declared kernels.
     kernels: &'static [&'static str],
     variables: &'static [Global],
-    builds: Mutex<Vec<Arc<Build>>>,
+    builds: Mutex<Vec<Arc<Build>>, SET_UP>,
     loaded: BySlot<Loaded>,
     #[cfg(feature = "sim")]
     interpreted: interpreted::Module,
@@ -48,7 +49,7 @@ impl Module {
             source,
             kernels,
             variables,
-            builds: Mutex::new(Vec::new()),
+            builds: Mutex::ranked(Vec::new()),
             loaded: BySlot::new(),
             #[cfg(feature = "sim")]
             interpreted: interpreted::Module::new(),

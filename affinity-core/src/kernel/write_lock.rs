@@ -1,9 +1,9 @@
 //! The right to write a block's variables, which a thread may hold while it runs a user's closure.
 
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::sync::Condvar;
 use std::time::{Duration, Instant};
 
-use crate::base::sync::lock;
+use crate::base::sync::{Mutex, lock};
 use crate::queue::per_thread::this_thread;
 
 /// A lock that its holder can take again.
@@ -30,8 +30,7 @@ impl WriteLock {
                 return Some(Writing(None));
             }
             let left = patience.checked_sub(other.since.elapsed())?;
-            holder =
-                self.released.wait_timeout(holder, left).unwrap_or_else(PoisonError::into_inner).0;
+            holder = holder.wait_for(&self.released, left);
         }
         *holder = Some(Holder { thread, since: Instant::now() });
         Some(Writing(Some(self)))

@@ -157,13 +157,14 @@ impl<L: Library> Drop for Object<L> {
     fn drop(&mut self) {
         let (slot, backend, raw, workspace) =
             (self.slot, self.backend, self.raw, self.workspace.take());
-        slot.captures.after(move || {
+        slot.captures.when_open(move || {
             slot.run_in_drop(|| match backend {
                 Backend::Native(api) => {
                     // SAFETY: the object owned the handle, and `run_in_drop` binds. The call is never
                     // repeated, as a failed one may have freed a part.
                     let status = unsafe { api.destroy(raw) };
-                    check::<L>(slot, L::DESTROY, status).unwrap_or_else(|error| slot.defer(error));
+                    check::<L>(slot, L::DESTROY, status)
+                        .unwrap_or_else(|error| slot.health.defer(error));
                     Ok(())
                 }
                 Backend::Simulated(host) => host.destroy_object(L::DESTROY, raw),

@@ -1,10 +1,9 @@
 //! Choosing the route between two devices before their first copy.
 
-use std::sync::{Mutex, MutexGuard};
-
 use super::test_copy;
+use crate::base::lock_order::WHOLE_CALL;
 use crate::base::slot_table::SlotTable;
-use crate::base::sync::lock;
+use crate::base::sync::{Mutex, MutexGuard, lock};
 use crate::context::peer_access::{self, Memory, SWITCH};
 use crate::context::slot::Slot;
 use crate::{Error, ErrorKind, Result};
@@ -18,7 +17,7 @@ fn peers(slot: &Slot) -> MutexGuard<'static, Vec<(usize, bool)>> {
 
 /// Once for each pair, turns on peer access where the hardware has it, and tests the route.
 pub(super) fn connect(a: &'static Slot, b: &'static Slot) -> Result<()> {
-    static CONNECTING: Mutex<()> = Mutex::new(());
+    static CONNECTING: Mutex<(), WHOLE_CALL> = Mutex::ranked(());
     let all = peer_access::was_asked_for_all();
     let is_connected = || peers(a).contains(&(b.index, all));
     a.check()?;

@@ -12,7 +12,7 @@ use crate::alloc::host::{self, HostBlock};
 use crate::driver::shape::Shape;
 use crate::queue::reactor::{self, Completion};
 use crate::queue::recorded::RecordedEvent;
-use crate::queue::{Kind, Queue, results};
+use crate::queue::{Kind, Queue};
 use crate::staging::chunks::{self, Chunk};
 use crate::staging::host_copy::HostCopy;
 use crate::staging::policy::Plan;
@@ -105,7 +105,7 @@ async fn download_async<const N: usize, T: Pod>(
     while let Some(newest) = under_way.pop_back() {
         newest.await?;
     }
-    results::check(queue.slot)?;
+    queue.slot.check_results()?;
     let target = Arc::into_inner(target).expect("a part lets go of the target before it completes");
     // SAFETY: the block was a `Vec<T>` with room for the elements, and every part has landed.
     Ok(unsafe { target.into_vec(source.len()) })
@@ -122,10 +122,10 @@ unsafe fn copy_out(
     is_short: bool,
     held: (Chunk, Arc<HostBlock>),
 ) -> Completion<()> {
-    let (completer, completion) = reactor::completion();
+    let (complete, completion) = reactor::completion();
     let end = move |outcome| {
         drop(held);
-        completer.complete(outcome);
+        complete(outcome);
     };
     reactor::when(event, move |passed| match passed {
         Err(error) => end(Err(error)),

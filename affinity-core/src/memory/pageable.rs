@@ -5,7 +5,6 @@ use bytemuck::Pod;
 use crate::alloc::host;
 use crate::base::size::same_length;
 use crate::driver::shape::Shape;
-use crate::queue::results;
 use crate::staging;
 use crate::staging::host_copy::HostCopy;
 use crate::track::graph::escape::Call;
@@ -25,7 +24,7 @@ impl<const N: usize, S> Device<N, S> {
         queue.refuse_capture(what)?;
         // SAFETY: the caller vouches for both sides, and `submit` binds and orders.
         queue.submit(Call::HostCopy(what), &[usage], || unsafe { staging::copy(queue, copy) })?;
-        if copy.to_device { Ok(()) } else { results::check(queue.slot) }
+        if copy.to_device { Ok(()) } else { queue.slot.check_results() }
     }
 
     /// Copies a slice to a new buffer on this device. The slice is free again when this returns.

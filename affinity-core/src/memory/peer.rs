@@ -5,7 +5,6 @@ use bytemuck::Pod;
 use super::connect::connect;
 use super::peer_copy::copy_across;
 use crate::base::size::same_length;
-use crate::context::async_error;
 use crate::queue::Queue;
 use crate::{ANY, Active, Buffer, BufferMut, Device, DeviceSlice, DeviceVec, NotCapturing, Result};
 
@@ -31,7 +30,7 @@ pub(super) fn prepare_fetch<T>(queue: &Queue, source: &DeviceSlice<ANY, T>) -> R
         return Ok(false);
     }
     connect(here, there)?;
-    async_error::note_fetch(here, there);
+    here.health.note_fetch(&there.health);
     Ok(true)
 }
 

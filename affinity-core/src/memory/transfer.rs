@@ -7,7 +7,7 @@ use bytemuck::Pod;
 
 use crate::base::size::same_length;
 use crate::queue::recorded::RecordedEvent;
-use crate::queue::{background, reactor, results};
+use crate::queue::{background, reactor};
 use crate::track::graph::escape::Call;
 use crate::track::usage::Use;
 use crate::{Active, Buffer, BufferMut, Device, NotCapturing, PinnedVec, Result, Waiting};
@@ -49,7 +49,7 @@ impl<H: Send + Sync + 'static> Transfer<H> {
 
     /// Blocks until the copy has ended. [The error holds the memory.](crate::Error::recover)
     pub fn wait(mut self) -> Result<H> {
-        match self.event.synchronize().and_then(|()| results::check(self.event.slot())) {
+        match self.event.synchronize().and_then(|()| self.event.slot().check_results()) {
             Ok(()) => Ok(self.take()),
             Err(error) => Err(error.returning(self.take())),
         }
@@ -63,7 +63,7 @@ impl<H: Send + Sync + 'static> IntoFuture for Transfer<H> {
     fn into_future(mut self) -> Self::IntoFuture {
         Waiting::new(async move {
             let ended = reactor::after(self.event.clone(), || ()).await;
-            match ended.and_then(|()| results::check(self.event.slot())) {
+            match ended.and_then(|()| self.event.slot().check_results()) {
                 Ok(()) => Ok(self.take()),
                 Err(error) => Err(error.returning(self.take())),
             }

@@ -1,16 +1,17 @@
 //! A mesh: its ranks, and what a failure on one does to the others.
 
 use std::fmt;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use smallvec::SmallVec;
 
 use super::replayers::Replayers;
 use super::value::{Parts, Sharded};
-use crate::base::sync::lock;
-use crate::context::async_error::AsyncError;
+use crate::base::lock_order::WHOLE_CALL;
+use crate::base::sync::{Mutex, MutexGuard, lock};
+use crate::health::cut_short::AsyncError;
 use crate::nccl::{Communicator, UniqueId};
 use crate::queue::Queue;
 use crate::{ANY, Bound, Device, Error, ErrorKind, NotCapturing, Result};
@@ -38,7 +39,7 @@ pub(super) struct Shared {
     /// None in a world of one.
     pub(super) communicators: Vec<Arc<Communicator<ANY>>>,
     pub(super) replayers: Replayers,
-    turn: Mutex<()>,
+    turn: Mutex<(), WHOLE_CALL>,
 }
 
 /// One rank's error answers for the others', which a new mesh must not meet.
@@ -99,7 +100,7 @@ impl Mesh {
             }
             _ => format!("mesh {number} (devices {})", slots.join(", ")),
         };
-        let (name, replayers, turn) = (name.into(), Replayers::default(), Mutex::new(()));
+        let (name, replayers, turn) = (name.into(), Replayers::default(), Mutex::default());
         let communicators = communicators.into_iter().map(Arc::new).collect();
         Self {
             shared: Arc::new(Shared {

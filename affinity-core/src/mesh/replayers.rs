@@ -3,14 +3,15 @@
 //! A graph's launch may block until the graph has run in part, and so until its peers' graphs are launched.
 //! NVIDIA warns that one thread cannot launch them all.
 
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
-use std::sync::{Arc, Mutex};
 use std::thread;
 
 use smallvec::SmallVec;
 
+use crate::base::lock_order::MESH_THREADS;
 use crate::base::process;
-use crate::base::sync::lock;
+use crate::base::sync::{Mutex, lock};
 use crate::nccl::Communicator;
 use crate::{ANY, Error, ErrorKind, Graph, Result};
 
@@ -18,7 +19,7 @@ type Rank = Arc<Communicator<ANY>>;
 
 /// They are started by the first replay, and end with this.
 #[derive(Default)]
-pub(super) struct Replayers(Mutex<Vec<Replayer>>);
+pub(super) struct Replayers(Mutex<Vec<Replayer>, MESH_THREADS>);
 
 struct Replayer {
     graphs: SyncSender<(Rank, Graph<ANY>)>,

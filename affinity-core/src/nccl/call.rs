@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use super::element::{Reduction, Type};
-use crate::driver::host::Access;
+use crate::driver::Access;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Operation {

@@ -1,12 +1,13 @@
 //! A rank's collectives in a graph, which keeps the rank alive.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use super::call::Call;
 use super::watchdog::{Watchdog, Work};
 use crate::Result;
+use crate::base::lock_order::SET_UP;
 use crate::base::process;
-use crate::base::sync::lock;
+use crate::base::sync::{Mutex, lock};
 use crate::queue::Queue;
 use crate::track::graph::capture::{self, Participant};
 use crate::track::graph::external::ExternalGraph;
@@ -42,7 +43,7 @@ impl Drop for Hold {
 /// The groups of calls that a rank has in one of our graphs.
 struct Captured {
     hold: Hold,
-    groups: Mutex<Vec<Vec<Call>>>,
+    groups: Mutex<Vec<Vec<Call>>, SET_UP>,
 }
 
 /// Notes a group that is about to be captured on the stream of one of our captures.

@@ -2,12 +2,12 @@
 //!
 //! It makes no driver call until then, so it can also step in when the driver keeps the poller waiting.
 
-use std::sync::{Arc, TryLockError};
+use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
 use super::poller::TICK;
-use super::watchdog::{Stage, Watchdog, wait};
+use super::watchdog::{Stage, Watchdog};
 use crate::base::process;
 use crate::base::sync::lock;
 use crate::context::slot::Slot;
@@ -20,7 +20,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 pub(super) fn run(watchdog: &Arc<Watchdog>) {
     let mut state = lock(&watchdog.state);
     while !watchdog.is_over(&state) {
-        state = wait(&watchdog.news, state, SLOW_TICK, |state| !watchdog.is_over(state));
+        state = state.wait_while(&watchdog.news, SLOW_TICK, |state| !watchdog.is_over(state));
         if let (Some(since), Some(launch)) = (state.asking_since, state.launches.front())
             && since.elapsed() > launch.timeout.saturating_add(PATIENCE)
         {
@@ -58,13 +58,14 @@ pub(super) fn run(watchdog: &Arc<Watchdog>) {
 
 /// NCCL frees no communicator while a graph holds its collectives.
 fn await_graphs(watchdog: &Watchdog) {
-    drop(wait(&watchdog.news, lock(&watchdog.state), Duration::MAX, |state| state.graphs > 0));
+    drop(lock(&watchdog.state).wait_while(&watchdog.news, Duration::MAX, |state| state.graphs > 0));
 }
 
 /// It waits long only for the first slot, as it then holds that one's captures off.
 fn between_captures(slots: &[&Slot], limit: Duration, call: &dyn Fn() -> bool) -> Option<bool> {
     let Some((first, rest)) = slots.split_first() else { return Some(call()) };
-    let outcome = first.captures.between(limit, || between_captures(rest, TICK, call)).flatten();
+    let outcome =
+        first.captures.wait_to_run(limit, || between_captures(rest, TICK, call)).flatten();
     outcome.or_else(|| {
         thread::sleep(TICK);
         None
@@ -74,7 +75,7 @@ fn between_captures(slots: &[&Slot], limit: Duration, call: &dyn Fn() -> bool) -
 /// Stops a failed rank's work at once, and frees the link after `await_turn`.
 fn release(watchdog: &Watchdog, is_abort: bool, await_turn: impl FnOnce()) {
     // Whoever is joining has set the stopper, or sees the failure, before it lets go of the link.
-    let is_in_call = || matches!(watchdog.link.try_lock(), Err(TryLockError::WouldBlock));
+    let is_in_call = || watchdog.link.try_lock().is_none();
     while watchdog.stopper.get().is_none() && is_in_call() {
         thread::sleep(TICK);
     }
@@ -92,7 +93,7 @@ fn release(watchdog: &Watchdog, is_abort: bool, await_turn: impl FnOnce()) {
     let freed = link.map_or(Ok(()), |link| link.release(watchdog.slot, stopped));
     // A failed rank has told its story, and NCCL may only repeat it.
     if let (Err(error), false) = (freed, is_abort) {
-        watchdog.slot.defer(error);
+        watchdog.slot.health.defer(error);
     }
     let launches = std::mem::take(&mut lock(&watchdog.state).launches);
     drop(launches);
@@ -108,12 +109,12 @@ pub(super) fn let_go(watchdog: &Watchdog) {
     }
     watchdog.advance(Stage::Dropped);
     // A capture or a graph holds the release up, and it may be this thread's.
-    let is_captured = watchdog.matcher.slots().iter().any(|slot| slot.captures.is_running());
+    let is_captured = watchdog.matcher.slots().iter().any(|slot| slot.captures.is_closed());
     let state = lock(&watchdog.state);
     if !is_captured && state.graphs == 0 {
         let limit =
             if thread::panicking() { TICK } else { state.timeout.saturating_add(SLOW_TICK) };
-        let state = wait(&watchdog.news, state, limit, |state| !watchdog.is_over(state));
+        let state = state.wait_while(&watchdog.news, limit, |state| !watchdog.is_over(state));
         if watchdog.is_over(&state) {
             drop(state);
             watchdog.await_stage(Stage::Freed, PATIENCE);

@@ -7,10 +7,10 @@ use super::rank::{Rank, check_timeout};
 use super::{Element, Reduction, group};
 use crate::base::process;
 use crate::base::sync::lock;
-use crate::context::async_error::AsyncError;
 use crate::device::tagged::tagged;
+use crate::health::cut_short::AsyncError;
 use crate::queue::recorded::RecordedEvent;
-use crate::queue::{Queue, reactor, results};
+use crate::queue::{Queue, reactor};
 use crate::{ANY, Buffer, BufferMut, Device, NotCapturing, Result};
 
 /// One rank of an NCCL communicator, on device `N`. It can move between threads.
@@ -209,7 +209,7 @@ impl<const N: usize> Communicator<N> {
         let ends = self.0.watchdog.ends();
         ends.iter().try_for_each(RecordedEvent::synchronize)?;
         self.0.watchdog.forget(&ends);
-        self.0.watchdog.check().and_then(|()| results::check(self.0.queue.slot))
+        self.0.watchdog.check().and_then(|()| self.0.queue.slot.check_results())
     }
 
     /// [`synchronize`](Self::synchronize) without blocking the thread, on any executor.
@@ -219,7 +219,7 @@ impl<const N: usize> Communicator<N> {
             for end in self.0.watchdog.ends() {
                 reactor::after(end, || ()).await?;
             }
-            self.0.watchdog.check().and_then(|()| results::check(self.0.queue.slot))
+            self.0.watchdog.check().and_then(|()| self.0.queue.slot.check_results())
         })
     }
 }

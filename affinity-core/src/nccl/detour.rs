@@ -6,7 +6,7 @@
 
 use super::call::Call;
 use crate::alloc;
-use crate::driver::host::Access;
+use crate::driver::Access;
 use crate::queue::Queue;
 use crate::track::graph::escape;
 use crate::track::usage::Use;

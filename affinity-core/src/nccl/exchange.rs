@@ -1,14 +1,14 @@
 //! Where simulated ranks leave data for each other.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Mutex;
 
 use super::call::{Participants, Round, Rounds, Side};
-use crate::base::sync::lock;
+use crate::base::lock_order::ANYWHERE;
+use crate::base::sync::{Mutex, lock};
 
 /// The data on its way between the ranks of one communicator.
 #[derive(Default)]
-pub(super) struct Exchange(pub(super) Mutex<Board>);
+pub(super) struct Exchange(pub(super) Mutex<Board, ANYWHERE>);
 
 #[derive(Default)]
 pub(super) struct Board {

@@ -9,7 +9,7 @@ use super::launch::{Batch, launch};
 use super::rank::check_rank;
 use super::{Communicator, Element, Reduction};
 use crate::base::size::same_length;
-use crate::driver::host::Access;
+use crate::driver::Access;
 use crate::queue::Queue;
 use crate::track::usage::Use;
 use crate::{Buffer, BufferMut, Device, DeviceSlice, Error, ErrorKind, NotCapturing, Result};

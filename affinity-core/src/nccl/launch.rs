@@ -249,6 +249,7 @@ pub(super) fn abort(watchdogs: &[&Watchdog], cause: Error) -> Error {
             // A lost device frees no memory, so whatever NCCL still does is harmless.
             watchdog
                 .slot
+                .health
                 .lose(Error::new(ErrorKind::Library, "NCCL does not return from an abort"));
         }
     }

@@ -14,8 +14,8 @@ use super::UniqueId;
 use super::call::{Call, Operation};
 use crate::base::dylib::{Dylib, function_table};
 use crate::base::linked;
+use crate::driver::Access;
 use crate::driver::RawStream;
-use crate::driver::host::Access;
 use crate::{Error, ErrorKind, Result};
 
 const SUCCESS: c_int = 0;

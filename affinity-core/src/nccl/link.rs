@@ -144,7 +144,7 @@ mod tests {
         let (slot, id) = (Device::<2>::open().unwrap().queue().slot, UniqueId::new().unwrap());
         let matcher = Matcher::enrol(&id, 1, 0, slot).unwrap();
         let (link, stopper) = Link::join(slot, &id, &matcher, 0).unwrap();
-        slot.lose(Error::invalid("given up"));
+        slot.health.lose(Error::invalid("given up"));
         // SAFETY: the link is new.
         let abort = unsafe { stopper.stop() };
         let (released, calls) = sim::record_calls(|| link.release(slot, Some(abort)));

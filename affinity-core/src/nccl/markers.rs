@@ -3,14 +3,15 @@
 //! The graph sets a word of pinned memory before each collective, and clears it afterwards. The poller
 //! changes a word that it finds set, and so can tell one long collective from many short ones.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicUsize};
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use crate::alloc::host::HostBlock;
 use crate::alloc::pinned::Pinned;
-use crate::base::sync::lock;
+use crate::base::lock_order::LIST;
+use crate::base::sync::{Mutex, lock};
 use crate::context::slot::Slot;
 use crate::driver::Pattern;
 use crate::driver::host::HostWork;
@@ -36,7 +37,7 @@ impl Words {
 
 pub(super) struct Markers {
     /// They are pinned at the join, as pinning could later wait for a collective.
-    words: Mutex<Option<Arc<Words>>>,
+    words: Mutex<Option<Arc<Words>>, LIST>,
     taken: AtomicUsize,
 }
 
@@ -49,7 +50,7 @@ impl Markers {
         let bytes = size_of::<[AtomicU32; WORDS]>();
         let pinned = Pinned::new(slot, HostBlock::zeroed(bytes, 1)?, bytes);
         let words = Words(pinned.map_err(|(error, _)| error)?);
-        Ok(Self { words: Mutex::new(Some(Arc::new(words))), taken: AtomicUsize::new(0) })
+        Ok(Self { words: Mutex::ranked(Some(Arc::new(words))), taken: AtomicUsize::new(0) })
     }
 
     /// Captures the start of a launch, and gives its word.

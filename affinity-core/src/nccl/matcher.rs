@@ -4,14 +4,15 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 
 use super::UniqueId;
 use super::call::{Call, Operation, Participants, Round, Rounds, Side, collectives_in};
 use super::exchange::Exchange;
-use crate::base::sync::lock;
+use crate::base::lock_order::{LIST, SET_UP};
+use crate::base::sync::{Mutex, lock};
+use crate::context::gate::{Closed, PATIENCE, UNMATCHED};
 use crate::context::slot::Slot;
-use crate::context::unmatched::Unmatched;
 use crate::queue::background::drop_later;
 use crate::{Error, ErrorKind, Result};
 
@@ -27,7 +28,7 @@ pub(super) struct Matcher {
     pub(super) exchange: Exchange,
     /// Whether more than one rank has enrolled. All do before any join ends.
     has_several: AtomicBool,
-    state: Mutex<State>,
+    state: Mutex<State, LIST>,
 }
 
 #[derive(Default)]
@@ -46,7 +47,12 @@ struct Opening {
     call: Call,
     grouped: usize,
     missing: usize,
-    _unmatched: Unmatched,
+    _unmatched: Closed,
+}
+
+/// The wait for calls that synchronize is limited, as one may wait for a process that waits for this collective.
+fn unmatched() -> Closed {
+    UNMATCHED.close(PATIENCE)
 }
 
 impl Matcher {
@@ -57,7 +63,7 @@ impl Matcher {
         rank: usize,
         slot: &'static Slot,
     ) -> Result<Arc<Self>> {
-        static MATCHERS: Mutex<Vec<Weak<Matcher>>> = Mutex::new(Vec::new());
+        static MATCHERS: Mutex<Vec<Weak<Matcher>>, SET_UP> = Mutex::ranked(Vec::new());
         let mut matchers = lock(&MATCHERS);
         matchers.retain(|matcher| matcher.strong_count() > 0);
         let known = matchers.iter().filter_map(Weak::upgrade).find(|matcher| matcher.id == *id);
@@ -111,8 +117,8 @@ impl Matcher {
     }
 
     /// Keep it from before [`enter`](Self::enter) until the calls are queued.
-    pub(super) fn hold_off_device_syncs(&self) -> Option<Unmatched> {
-        self.has_several.load(Ordering::Acquire).then(Unmatched::new)
+    pub(super) fn hold_off_device_syncs(&self) -> Option<Closed> {
+        self.has_several.load(Ordering::Acquire).then(unmatched)
     }
 
     /// Notes a rank's next group of calls, if it matches what the other ranks here have called.
@@ -139,7 +145,7 @@ impl Matcher {
             call: *call,
             grouped,
             missing: callers,
-            _unmatched: Unmatched::new(),
+            _unmatched: unmatched(),
         });
         if !first.call.matches(call) {
             let error = Error::invalid(format!(

@@ -6,8 +6,8 @@ use super::launch::{Destination, Watched, abort, await_ready};
 use super::link::Link;
 use super::watchdog::Watchdog;
 use super::{Communicator, Element, Reduction, group};
-use crate::base::linked;
 use crate::base::sync::lock;
+use crate::base::{linked, lock_order};
 use crate::libraries::value::library_value;
 use crate::{Active, Bound, Buffer, BufferMut, Device, Error, ErrorKind, Raw, Result};
 
@@ -155,7 +155,8 @@ impl<'a, const N: usize, S> Nccl<'a, N, S> {
                 let link = lock(&watchdog.link);
                 // Only a rank that has failed has no link.
                 watchdog.error.check()?;
-                let value = body(link.as_ref().map_or(std::ptr::null_mut(), Link::raw), raw)?;
+                let handle = link.as_ref().map_or(std::ptr::null_mut(), Link::raw);
+                let value = lock_order::start_anew(|| body(handle, raw))?;
                 drop(link);
                 await_ready(watchdog, || watchdog.error.check())?;
                 watched.end().and_then(|()| watchdog.error.check()).map(|()| value)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::markers::Sightings;
-use super::watchdog::{Launch, State, Watchdog, Work, wait};
+use super::watchdog::{Launch, State, Watchdog, Work};
 use crate::Result;
 use crate::base::process;
 use crate::base::sync::lock;
@@ -32,7 +32,7 @@ pub(super) fn run(watchdog: &Arc<Watchdog>) {
         launched = state.launched;
         state.is_poller_asleep = idle_ticks > IDLE_TICKS;
         let limit = if state.is_poller_asleep { Duration::MAX } else { TICK };
-        let mut state = wait(&watchdog.work, state, limit, |state| {
+        let mut state = state.wait_while(&watchdog.work, limit, |state| {
             !watchdog.is_over(state) && (!state.is_poller_asleep || is_idle(state))
         });
         if watchdog.is_over(&state) {

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError, TryLockError};
+use std::sync::{Arc, Condvar, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::call::Call;
@@ -11,11 +11,11 @@ use super::link::{Link, Stopper};
 use super::markers::Markers;
 use super::matcher::{Matcher, Peer};
 use super::remote::Line;
-use crate::base::sync::lock;
-use crate::context::async_error::AsyncError;
+use crate::base::lock_order::{LINK, LIST};
+use crate::base::sync::{Mutex, lock};
 use crate::context::slot::Slot;
+use crate::health::cut_short::AsyncError;
 use crate::queue::recorded::RecordedEvent;
-use crate::queue::results;
 use crate::{Error, ErrorKind, Result};
 
 /// What a rank waits for its peers in.
@@ -73,28 +73,19 @@ pub(super) struct Watchdog {
     pub(super) slot: &'static Slot,
     pub(super) rank: usize,
     pub(super) matcher: Arc<Matcher>,
-    pub(super) error: Arc<AsyncError>,
+    pub(super) error: AsyncError,
     /// `None` before the join, and from the moment that it is being freed. It is locked during each call.
-    pub(super) link: Mutex<Option<Link>>,
+    pub(super) link: Mutex<Option<Link>, LINK>,
     pub(super) stopper: OnceLock<Stopper>,
     /// It is set at the join, if the rank has peers in other processes and our sockets reach them.
     pub(super) line: OnceLock<Line>,
     pub(super) markers: Markers,
     is_calling: AtomicBool,
-    pub(super) state: Mutex<State>,
+    pub(super) state: Mutex<State, LIST>,
     /// Tells the poller of work.
     pub(super) work: Condvar,
     /// Tells everyone else of a failure, or of a new stage.
     pub(super) news: Condvar,
-}
-
-pub(super) fn wait<'a>(
-    signal: &Condvar,
-    state: MutexGuard<'a, State>,
-    limit: Duration,
-    waiting: impl FnMut(&mut State) -> bool,
-) -> MutexGuard<'a, State> {
-    signal.wait_timeout_while(state, limit, waiting).unwrap_or_else(PoisonError::into_inner).0
 }
 
 impl Watchdog {
@@ -105,8 +96,8 @@ impl Watchdog {
         timeout: Duration,
     ) -> Result<Arc<Self>> {
         let (link, stopper, work, news) = Default::default();
-        let (error, markers) = (AsyncError::new(slot), Markers::new(slot)?);
-        let state = Mutex::new(State { timeout, ..State::default() });
+        let (error, markers) = (AsyncError::new(slot.index), Markers::new(slot)?);
+        let state = Mutex::ranked(State { timeout, ..State::default() });
         let watchdog = Arc::new(Self {
             slot,
             rank,
@@ -137,7 +128,7 @@ impl Watchdog {
 
     /// Waits for a stage, and says whether it has been reached.
     pub(super) fn await_stage(&self, stage: Stage, limit: Duration) -> bool {
-        wait(&self.news, lock(&self.state), limit, |state| state.stage < stage).stage >= stage
+        lock(&self.state).wait_while(&self.news, limit, |state| state.stage < stage).stage >= stage
     }
 
     /// Starts to follow a launch, before NCCL hears of it, and gives its number.
@@ -182,7 +173,7 @@ impl Watchdog {
     pub(super) fn start_calling(&self) -> Result<()> {
         self.check()?;
         // Peers would take another communicator's garbage for results.
-        results::check(self.slot)?;
+        self.slot.check_results()?;
         if self.is_calling.swap(true, Ordering::Acquire) {
             return Err(Error::invalid(format!(
                 "rank {} is in another call or group, on this thread or another, so its peers could not \
@@ -200,11 +191,7 @@ impl Watchdog {
     /// Whether the host's part of the last call is over. It is an error if any call has gone wrong.
     pub(super) fn is_ready(&self) -> Result<bool> {
         self.matcher.check()?;
-        let link = match self.link.try_lock() {
-            Ok(link) => link,
-            Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
-            Err(TryLockError::WouldBlock) => return Ok(false),
-        };
+        let Some(link) = self.link.try_lock() else { return Ok(false) };
         link.as_ref().map_or(Ok(false), Link::is_ready)
     }
 

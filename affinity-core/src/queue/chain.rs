@@ -1,6 +1,5 @@
 //! Putting the work that we queue on several streams into one order.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use once_cell::sync::OnceCell;
@@ -8,7 +7,8 @@ use once_cell::sync::OnceCell;
 use super::Queue;
 use super::event::OwnedEvent;
 use crate::Result;
-use crate::base::sync::lock;
+use crate::base::lock_order::LIST;
+use crate::base::sync::{Mutex, lock};
 
 /// One event, which is recorded again after each operation. Each stream has a number that is not 0.
 #[derive(Default)]
@@ -16,7 +16,7 @@ pub(crate) struct Chain {
     /// The stream that recorded it last, or 0.
     last: AtomicU64,
     event: OnceCell<OwnedEvent>,
-    recording: Mutex<()>,
+    recording: Mutex<(), LIST>,
 }
 
 impl Chain {

@@ -9,7 +9,6 @@ pub(crate) mod peer_writes;
 pub(crate) mod per_thread;
 pub(crate) mod reactor;
 pub(crate) mod recorded;
-pub(crate) mod results;
 pub(crate) mod streams;
 
 use std::any::Any;
@@ -189,6 +188,7 @@ impl Queue {
             self.slot.run_in_drop(|| unsafe { self.slot.driver.synchronize_stream(self.stream) });
         if !drained && self.slot.is_usable() {
             self.slot
+                .health
                 .lose(Error::new(ErrorKind::Driver, "the driver refuses to wait for a stream"));
         }
     }
@@ -210,7 +210,7 @@ impl Drop for Queue {
         }
         let end = || (!self.is_idle()?).then(|| self.record()).transpose();
         let end = is_listed.then(end).unwrap_or(Ok(None)).unwrap_or_else(|error| {
-            self.slot.defer(error);
+            self.slot.health.defer(error);
             self.drain();
             None
         });

@@ -1,11 +1,12 @@
 //! What buffers know of the stream that owns them. It outlives that stream, which holds half a
 //! megabyte of device memory, and so must not stay for each result that was computed on it.
 
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use super::Queue;
 use super::recorded::RecordedEvent;
 use crate::Result;
+use crate::base::sync::Mutex;
 
 pub(crate) struct Owner {
     /// The stream's.

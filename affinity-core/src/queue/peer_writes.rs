@@ -4,14 +4,14 @@
 //! later may have read. So from then on every wait for this device's results fails.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, OnceLock};
 
 use super::recorded::RecordedEvent;
+use crate::base::lock_order::LIST;
 use crate::base::process;
 use crate::base::slot_table::SlotTable;
-use crate::base::sync::lock;
+use crate::base::sync::{Mutex, lock};
 use crate::context::slot::Slot;
-use crate::{Error, ErrorKind, Result};
+use crate::{ErrorKind, Result};
 
 /// How many events may pile up, on a device that nobody waits for, before finished ones are dropped.
 const SWEEP_EVERY: usize = 64;
@@ -20,17 +20,16 @@ static PEER_WRITES: SlotTable<PeerWrites> = SlotTable::new();
 
 #[derive(Default)]
 struct PeerWrites {
-    /// Whether either field below holds anything.
+    /// Whether there are any.
     in_doubt: AtomicBool,
     /// The latest event of each stream.
-    unconfirmed: Mutex<Vec<RecordedEvent>>,
-    failure: OnceLock<Error>,
+    unconfirmed: Mutex<Vec<RecordedEvent>, LIST>,
 }
 
 /// Notes a copy to `target` of what the work before `writes` made on `source`.
 pub(crate) fn note(target: &Slot, source: &Slot, mut writes: Vec<RecordedEvent>) -> Result<()> {
     source.check()?;
-    check(source)?;
+    confirm(source).and_then(|()| source.health.check_fetches())?;
     if let Some(theirs) = PEER_WRITES.get(source.index) {
         writes.extend(lock(&theirs.unconfirmed).iter().cloned());
     }
@@ -46,37 +45,41 @@ pub(crate) fn note(target: &Slot, source: &Slot, mut writes: Vec<RecordedEvent>)
     ours.in_doubt.store(true, Ordering::SeqCst);
     let piled_up = unconfirmed.len() / SWEEP_EVERY > before / SWEEP_EVERY;
     drop(unconfirmed);
-    if piled_up { check(target) } else { Ok(()) }
+    if piled_up { confirm(target) } else { Ok(()) }
 }
 
-/// Fails if a device faulted before it had finished something that `slot` fetched.
-#[inline]
-pub(super) fn check(slot: &Slot) -> Result<()> {
-    match PEER_WRITES.get(slot.index) {
-        Some(writes) if writes.in_doubt.load(Ordering::SeqCst) => confirm(slot, writes),
-        _ => Ok(()),
+impl Slot {
+    /// Whether what the device computed can be trusted. Call it after each wait for results.
+    #[inline]
+    pub(crate) fn check_results(&self) -> Result<()> {
+        confirm(self).and_then(|()| self.health.check_results())
     }
 }
 
-fn confirm(slot: &Slot, writes: &PeerWrites) -> Result<()> {
-    process::check()?;
-    let PeerWrites { in_doubt, unconfirmed, failure } = writes;
-    let mut unconfirmed = lock(unconfirmed);
-    let mut other_error = None;
-    unconfirmed.retain(|event| match event.is_done() {
-        Ok(done) => !done,
-        Err(error) if error.kind() == ErrorKind::DeviceLost => {
-            let word = |why: &str| {
-                format!("device {} may hold garbage that it fetched: {why}", slot.index)
-            };
-            failure.get_or_init(|| error.reworded(ErrorKind::DeviceLost, word));
-            false
-        }
-        Err(error) => {
-            other_error = Some(error);
-            true
-        }
-    });
-    in_doubt.store(!unconfirmed.is_empty() || failure.get().is_some(), Ordering::SeqCst);
-    failure.get().map(Error::duplicate).or(other_error).map_or(Ok(()), Err)
+/// Forgets the work that has finished, and tells the slot's health of any that never will.
+#[inline]
+fn confirm(slot: &Slot) -> Result<()> {
+    let writes =
+        PEER_WRITES.get(slot.index).filter(|writes| writes.in_doubt.load(Ordering::SeqCst));
+    writes.map_or(Ok(()), |writes| writes.confirm(slot))
+}
+
+impl PeerWrites {
+    fn confirm(&self, slot: &Slot) -> Result<()> {
+        process::check()?;
+        let (mut unconfirmed, mut outcome) = (lock(&self.unconfirmed), Ok(()));
+        unconfirmed.retain(|event| match event.is_done() {
+            Ok(done) => !done,
+            Err(error) if error.kind() == ErrorKind::DeviceLost => {
+                slot.health.fetched_garbage(error);
+                false
+            }
+            Err(error) => {
+                outcome = Err(error);
+                true
+            }
+        });
+        self.in_doubt.store(!unconfirmed.is_empty(), Ordering::SeqCst);
+        outcome
+    }
 }

@@ -27,8 +27,7 @@ pub(crate) fn this_thread() -> u64 {
     NUMBER.get()
 }
 
-/// The slots on whose per-thread streams this thread has queued work. It waits for that as it ends, since
-/// driver 580 may otherwise never let it end.
+/// The slots on whose per-thread streams this thread has queued work. It waits for that as it ends.
 struct UsedSlots(RefCell<Vec<&'static Slot>>);
 
 impl Drop for UsedSlots {
@@ -42,8 +41,7 @@ fn wait_at_threads_end(slot: &'static Slot) {
     thread_local! {
         static USED: UsedSlots = const { UsedSlots(RefCell::new(Vec::new())) };
     }
-    // On the simulator a wait would hide a lack of order between threads.
-    if slot.driver.host().is_some() {
+    if !slot.driver.waits_at_threads_end() {
         return;
     }
     let noted = USED.try_with(|UsedSlots(used)| {

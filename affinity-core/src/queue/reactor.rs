@@ -6,14 +6,14 @@
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::task::{Context, Poll, Waker};
+use std::sync::Condvar;
+use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use super::recorded::RecordedEvent;
 use crate::Result;
 use crate::base::process;
-use crate::base::sync::lock;
+use crate::base::sync::{Mutex, lock};
 
 /// How long after the last news the thread polls without sleeping.
 const SPIN: Duration = Duration::from_micros(200);
@@ -40,8 +40,8 @@ pub(crate) fn after<R: Send + 'static>(
     event: RecordedEvent,
     then: impl FnOnce() -> R + Send + 'static,
 ) -> Completion<R> {
-    let (completer, completion) = completion();
-    when(event, move |passed| completer.complete(passed.map(|()| then())));
+    let (complete, completion) = completion();
+    when(event, move |passed| complete(passed.map(|()| then())));
     completion
 }
 
@@ -90,13 +90,9 @@ fn poll_events() {
         let mut inbox = lock(&INBOX);
         let idle_for = last_news.elapsed();
         if inbox.jobs.is_empty() && idle_for > SPIN {
-            inbox = if jobs.is_empty() {
-                NEWS.wait(inbox).unwrap_or_else(PoisonError::into_inner)
-            } else {
-                NEWS.wait_timeout(inbox, (idle_for / 32).min(LONGEST_SLEEP))
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .0
-            };
+            let limit =
+                if jobs.is_empty() { Duration::MAX } else { (idle_for / 32).min(LONGEST_SLEEP) };
+            inbox = inbox.wait_for(&NEWS, limit);
         }
         if !inbox.jobs.is_empty() {
             last_news = Instant::now();
@@ -136,47 +132,22 @@ fn poll_events() {
     }
 }
 
-struct Outcome<R> {
-    result: Option<Result<R>>,
-    waker: Option<Waker>,
-}
-
 /// A future, and the means to give it its result from any thread.
-pub(crate) fn completion<R>() -> (Completer<R>, Completion<R>) {
-    let shared = Arc::new(Mutex::new(Outcome { result: None, waker: None }));
-    (Completer(shared.clone()), Completion(shared))
+pub(crate) fn completion<R>() -> (impl FnOnce(Result<R>), Completion<R>) {
+    let (sender, receiver) = oneshot::async_channel();
+    (|result| drop(sender.send(result)), Completion(receiver))
 }
 
-pub(crate) struct Completer<R>(Arc<Mutex<Outcome<R>>>);
-
-impl<R> Completer<R> {
-    pub(crate) fn complete(self, result: Result<R>) {
-        let mut outcome = lock(&self.0);
-        outcome.result = Some(result);
-        let waker = outcome.waker.take();
-        drop(outcome);
-        if let Some(waker) = waker {
-            waker.wake();
-        }
-    }
-}
-
-/// The result of [`after`], or of a [`Completer`].
-pub(crate) struct Completion<R>(Arc<Mutex<Outcome<R>>>);
+pub(crate) struct Completion<R>(oneshot::AsyncReceiver<Result<R>>);
 
 impl<R> Future for Completion<R> {
     type Output = Result<R>;
 
-    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<R>> {
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<R>> {
         // A forked child has no thread to wake it.
         process::check()?;
-        let waker = context.waker().clone();
-        let mut outcome = lock(&self.0);
-        if let Some(result) = outcome.result.take() {
-            return Poll::Ready(result);
-        }
-        let _old = outcome.waker.replace(waker);
-        drop(outcome);
-        Poll::Pending
+        Pin::new(&mut self.0)
+            .poll(context)
+            .map(|sent| sent.expect("no job is dropped before its end"))
     }
 }

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::mem::ManuallyDrop;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::event::OwnedEvent;
 use crate::Result;
 use crate::base::slot_table::SlotTable;
-use crate::base::sync::lock;
+use crate::base::sync::{Mutex, MutexGuard, lock};
 use crate::context::slot::Slot;
 
 /// How many unused events a slot keeps. A rank's watchdog gives back one for each collective, 10 ms' worth at a time.
@@ -120,12 +120,10 @@ impl RecordedEvent {
     /// the simulator does not take it as a reason to run that work.
     pub(crate) fn is_over(&self) -> bool {
         let slot = self.slot();
-        let is_held_back =
-            slot.driver.host().is_some_and(|host| !host.has_reached(self.0.event.raw()));
         !slot.is_usable()
-            || !is_held_back
+            || slot.driver.may_be_over(self.0.event.raw())
                 && self.is_done().unwrap_or_else(|error| {
-                    slot.defer(error);
+                    slot.health.defer(error);
                     !slot.is_usable()
                 })
     }
@@ -143,7 +141,7 @@ impl RecordedEvent {
                 if let Err(again) = self.0.event.synchronize()
                     && self.slot().is_usable()
                 {
-                    self.slot().lose(again);
+                    self.slot().health.lose(again);
                 }
             })?;
             self.0.done.store(true, Ordering::Release);

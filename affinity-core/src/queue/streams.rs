@@ -1,15 +1,16 @@
 //! The list of our streams that run work, and whether they have any left.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use super::owner::Owner;
 use super::recorded::RecordedEvent;
+use crate::base::lock_order::LIST;
 use crate::base::slot_table::SlotTable;
-use crate::base::sync::lock;
+use crate::base::sync::{Mutex, lock};
 use crate::context::slot::Slot;
 
-static STREAMS: SlotTable<(&Slot, Mutex<Streams>)> = SlotTable::new();
+static STREAMS: SlotTable<(&Slot, Mutex<Streams, LIST>)> = SlotTable::new();
 
 #[derive(Default)]
 struct Streams {
@@ -18,7 +19,7 @@ struct Streams {
     dropped: VecDeque<Arc<Owner>>,
 }
 
-fn of(slot: &'static Slot) -> &'static Mutex<Streams> {
+fn of(slot: &'static Slot) -> &'static Mutex<Streams, LIST> {
     &STREAMS.get_or_init(slot.index, || (slot, Mutex::default())).1
 }
 
@@ -56,7 +57,7 @@ pub(crate) fn is_idle(slot: &'static Slot) -> bool {
             Some(queue) => queue.is_idle(),
             None => owner.end().map_or(Ok(true), RecordedEvent::is_done),
         };
-        !is_done.map_err(|error| slot.defer(error)).unwrap_or(true)
+        !is_done.map_err(|error| slot.health.defer(error)).unwrap_or(true)
     };
     // Each is asked, as the simulator runs the work of a stream that is asked about again and again.
     slot.in_background(|| all(slot).iter().filter(is_busy).count() == 0).unwrap_or(true)

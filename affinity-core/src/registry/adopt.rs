@@ -1,12 +1,11 @@
 //! Finding or making the slot of a foreign context.
 
-use std::sync::Mutex;
-
 use super::map::Map;
 use super::open::{Origin, open};
 use super::{ROOTS, open_slots, root};
 use crate::base::by_slot::MAX_SLOTS;
-use crate::base::sync::lock;
+use crate::base::lock_order::WHOLE_CALL;
+use crate::base::sync::{Mutex, lock};
 use crate::context::bind::{relax, with_context};
 use crate::context::slot::Slot;
 use crate::driver::Context;
@@ -30,7 +29,7 @@ pub(crate) unsafe fn adopt(map: &'static Map, context: Context) -> Result<&'stat
 /// # Safety
 /// As for [`adopt`].
 unsafe fn find_or_open(map: &'static Map, context: Context) -> Result<&'static Slot> {
-    static APPENDING: Mutex<()> = Mutex::new(());
+    static APPENDING: Mutex<(), WHOLE_CALL> = Mutex::ranked(());
 
     let driver = map.driver;
     let _relaxed = relax(driver)?;

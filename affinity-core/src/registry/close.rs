@@ -20,7 +20,7 @@ pub(crate) fn empty_caches(slot: &'static Slot) {
 /// Gives a slot up for good, unless something holds it. Its context is alive during the call.
 pub(crate) fn close(slot: &'static Slot) -> bool {
     let cause = "its context was released, as cudarc had dropped it and no buffer was left in it";
-    if !slot.holds.if_none(|| drop(slot.lose(Error::new(ErrorKind::DeviceLost, cause)))) {
+    if !slot.holds.if_none(|| drop(slot.health.lose(Error::new(ErrorKind::DeviceLost, cause)))) {
         return false;
     }
     // The streams go with the context, but pools belong to the GPU. Nobody is left to tell of a failure.

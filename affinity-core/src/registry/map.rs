@@ -1,11 +1,11 @@
 //! The process's device map.
 
-use std::sync::{Mutex, OnceLock};
+use std::sync::OnceLock;
 
 use super::spec::Spec;
 use crate::base::by_slot::MAX_MAPPED;
 use crate::base::process;
-use crate::base::sync::lock;
+use crate::base::sync::{Mutex, lock};
 use crate::driver::Driver;
 use crate::driver::cuda::Cuda;
 use crate::{Error, ErrorKind, Result};

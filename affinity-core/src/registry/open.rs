@@ -47,7 +47,7 @@ pub(super) fn open(
     Queue::open_slot(slot, root, service);
     threshold::open_slot(slot);
     if let Some(error) = late_failure {
-        slot.defer(error);
+        slot.health.defer(error);
     }
     Ok(Queue::root_of(slot).clone())
 }

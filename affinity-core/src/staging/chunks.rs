@@ -3,18 +3,17 @@
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
-use std::sync::{Mutex, MutexGuard};
 use std::task::{Context, Poll, Waker};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::alloc::host::{HUGE_PAGE, HostBlock};
 use crate::alloc::pinned::{self, Pinned};
 use crate::base::process;
-use crate::base::sync::lock;
+use crate::base::sync::{Mutex, MutexGuard, lock};
+use crate::context::gate::UNMATCHED;
 use crate::context::slot::Slot;
-use crate::context::unmatched;
-use crate::queue::reactor;
 use crate::queue::recorded::RecordedEvent;
+use crate::queue::{background, reactor};
 use crate::{ErrorKind, Result};
 
 pub(crate) const CHUNK_BYTES: usize = HUGE_PAGE;
@@ -95,7 +94,7 @@ pub(crate) fn reclaim() {
         match if is_behind { None } else { reactor::poll(&event) } {
             Some(Ok(())) => {}
             // It is not the failure of the copy that asks, which may be on another device.
-            Some(Err(error)) => event.slot().defer(error),
+            Some(Err(error)) => event.slot().health.defer(error),
             None => chunk.give_back_after(unfinished.insert(event).clone()),
         }
     }
@@ -138,9 +137,7 @@ impl Chunk {
         let mut chunk = Self(None);
         if pinned::may_be_supported(slot) {
             let pin = |block| Pinned::new(slot, block, CHUNK_BYTES).map_err(|(error, _)| error);
-            chunk.0 = match unmatched::unless_any(|| {
-                HostBlock::zeroed(CHUNK_BYTES, 1).and_then(pin)
-            }) {
+            chunk.0 = match UNMATCHED.if_open(|| HostBlock::zeroed(CHUNK_BYTES, 1).and_then(pin)) {
                 Some(Err(error)) if error.kind() != ErrorKind::OutOfMemory => return Err(error),
                 pinned => pinned.and_then(Result::ok).filter(|pinned| pinned.bytes > 0),
             };
@@ -206,19 +203,20 @@ fn wake(mut chunks: MutexGuard<'_, Chunks>, count: usize) {
 /// Runs while futures wait. A free chunk wakes only one, which may never be polled again. So as
 /// long as chunks stay free, this wakes twice as many each time.
 fn wake_for_unclaimed_chunks() {
-    let mut count = 0_usize;
-    loop {
-        std::thread::sleep(PATIENCE);
+    let (mut count, mut last_look) = (0_usize, Instant::now());
+    background::keep_trying(move || {
         let mut chunks = lock(&CHUNKS);
-        if chunks.waiting.is_empty() || !process::is_running() {
-            chunks.has_timer = false;
-            return;
+        chunks.has_timer = !chunks.waiting.is_empty();
+        let is_done = !chunks.has_timer;
+        if last_look.elapsed() >= PATIENCE {
+            let are_all_lent = chunks.free() == 0;
+            let ran_out = std::mem::replace(&mut chunks.ran_out, are_all_lent);
+            (count, last_look) =
+                (if ran_out { 0 } else { count.saturating_mul(2).max(1) }, Instant::now());
+            wake(chunks, count);
         }
-        let are_all_lent = chunks.free() == 0;
-        let ran_out = std::mem::replace(&mut chunks.ran_out, are_all_lent);
-        count = if ran_out { 0 } else { count.saturating_mul(2).max(1) };
-        wake(chunks, count);
-    }
+        is_done
+    });
 }
 
 /// The future of [`Chunk::take_async`]. It holds no chunk while it waits.
@@ -241,17 +239,14 @@ impl Future for NextChunk {
             _old = self.ticket.take().and_then(|ticket| chunks.waiting.remove(&ticket));
             return Poll::Ready(Chunk::lend(self.slot, chunks));
         }
-        if !chunks.has_timer {
-            let timer = std::thread::Builder::new().name("affinity staging".to_owned());
-            chunks.has_timer = timer.spawn(wake_for_unclaimed_chunks).is_ok();
-        }
-        if !chunks.has_timer {
-            return Poll::Ready(Ok(None));
-        }
+        let has_timer = std::mem::replace(&mut chunks.has_timer, true);
         chunks.last_ticket += 1;
         let ticket = *self.ticket.get_or_insert(chunks.last_ticket);
         _old = chunks.waiting.insert(ticket, waker);
         watch(chunks);
+        if !has_timer {
+            wake_for_unclaimed_chunks();
+        }
         Poll::Pending
     }
 }

@@ -3,10 +3,9 @@
 //! On a busy host the other threads come late, take the caller's core, or lose theirs in the middle
 //! of a piece. The driver's own copy is then quicker.
 
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use crate::base::sync::lock;
+use crate::base::sync::{Mutex, lock};
 
 /// Copies from this size on are judged apart, as they can gain where shorter ones lose.
 const LONG: usize = 64 << 20;

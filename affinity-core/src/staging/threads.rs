@@ -6,12 +6,12 @@
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use super::uncached;
-use crate::base::sync::lock;
+use crate::base::sync::{Mutex, MutexGuard, lock};
 use crate::driver::shape::Shape;
 
 const DEFAULT_THREADS: usize = 8;
@@ -213,7 +213,7 @@ fn serve() {
             pool = lock(&POOL);
         } else {
             pool.asleep += 1;
-            pool = WAKE.wait(pool).unwrap_or_else(PoisonError::into_inner);
+            pool = pool.wait_for(&WAKE, Duration::MAX);
             pool.asleep -= 1;
             let missing =
                 std::mem::take(&mut pool.wanted).saturating_sub(pool.started - pool.asleep);
@@ -263,7 +263,7 @@ impl SharedCopy {
             std::hint::spin_loop();
         }
         if !self.is_done() {
-            drop(self.0.ended.wait_while(lock(&self.0.then), |_| !self.is_done()));
+            drop(lock(&self.0.then).wait_while(&self.0.ended, Duration::MAX, |_| !self.is_done()));
         }
     }
 }

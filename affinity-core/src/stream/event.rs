@@ -4,8 +4,8 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::device::tagged::tagged;
+use crate::queue::Queue;
 use crate::queue::event::OwnedEvent;
-use crate::queue::{Queue, results};
 use crate::{ANY, Active, Device, Error, NotCapturing, Result};
 
 /// A point in the work of one of device `N`'s streams.
@@ -46,7 +46,7 @@ impl<const N: usize> Event<N> {
     /// Blocks until [`is_done`](Self::is_done).
     pub fn synchronize(&self) -> Result<()> {
         self.event.synchronize()?;
-        results::check(self.event.slot)
+        self.event.slot.check_results()
     }
 
     /// The GPU's time from `start` to this event, to about half a microsecond. It blocks until both

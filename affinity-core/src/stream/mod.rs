@@ -10,7 +10,7 @@ use std::sync::Arc;
 use crate::alloc::buffers;
 use crate::context::holds::Hold;
 use crate::device::tagged::tagged;
-use crate::queue::{Kind, Queue, reactor, results};
+use crate::queue::{Kind, Queue, reactor};
 use crate::{ANY, Active, Device, Error, NotCapturing, Result, Waiting};
 
 /// A stream of device `N`. It derefs to a token, so `work(&stream, x)` runs any annotated function
@@ -121,8 +121,8 @@ impl<const N: usize, S> Device<N, S> {
         if buffers::collect(queue) {
             wait()?;
         }
-        results::check(queue.slot)?;
-        queue.slot.take_deferred()
+        queue.slot.check_results()?;
+        queue.slot.health.take_deferred()
     }
 
     /// [`synchronize`](Self::synchronize) without blocking the thread, on any executor. If the device
@@ -136,8 +136,8 @@ impl<const N: usize, S> Device<N, S> {
             queue.refuse_capture("`synchronize_async`")?;
             reactor::after(queue.record()?, || ()).await?;
             buffers::collect(queue);
-            results::check(queue.slot)?;
-            queue.slot.take_deferred()
+            queue.slot.check_results()?;
+            queue.slot.health.take_deferred()
         })
     }
 }

@@ -154,7 +154,7 @@ impl<S: Borrow<TaskScope>, F> Drop for OnDevice<S, F> {
         if self.body.is_some() {
             // A refused bind is no reason to leak the body: our own resources bind for themselves.
             let _bound = self.scope.borrow().device.get().map(|(slot, label)| {
-                (Entered::new(slot).map_err(|error| slot.defer(error)), label.enter())
+                (Entered::new(slot).map_err(|error| slot.health.defer(error)), label.enter())
             });
             self.body = None;
         }

@@ -83,7 +83,7 @@ impl PastUse {
 
 fn is_finished(event: &RecordedEvent) -> bool {
     event.is_done().unwrap_or_else(|error| {
-        event.slot().defer(error);
+        event.slot().health.defer(error);
         !event.slot().is_usable()
     })
 }

@@ -2,11 +2,10 @@
 //! simulator refuses work that has not waited for a conflicting use on another stream.
 
 use std::rc::Rc;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use super::graph::escape::Call;
 use super::history::FIRST_STREAK;
-use crate::base::sync::lock;
 use crate::driver::host::HostWork;
 use crate::driver::sim::calls::DRIVER_LOCK;
 use crate::{Device, DeviceVec, Graph, Result, Stream, configure, sim};
@@ -63,8 +62,8 @@ struct Scene {
 /// Runs `test` once for each order of the jobs that it gives to [`race`].
 fn check(test: impl Fn(&Arc<Scene>) + Copy + Send + Sync + 'static) {
     // The spare events are shared, and each run must find as many.
-    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-    let _turn = lock(&ONE_AT_A_TIME);
+    static ONE_AT_A_TIME: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
     configure("sim:3").unwrap();
     let device = Device::<0>::open().unwrap();
     let run = move || {

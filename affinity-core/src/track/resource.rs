@@ -11,7 +11,7 @@
 use std::any::Any;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
 use super::graph::external::Replays;
 use super::graph::footprint::Footprint;
@@ -20,6 +20,7 @@ use super::graph::replay_lock::ReplayLock;
 use super::history::{History, PastUse};
 use super::lender::Lender;
 use super::recycle;
+use crate::base::lock_order::HISTORY;
 use crate::base::modelled::{AtomicU64, Mutex, lock};
 use crate::context::holds::Hold;
 use crate::context::slot::Slot;
@@ -52,7 +53,7 @@ pub(crate) struct Resource {
     pub(super) replay_lock: ReplayLock,
     /// The id of the one stream that uses it, or [`MULTI_STREAM`].
     single_stream: AtomicU64,
-    history: Mutex<History>,
+    history: Mutex<History, HISTORY>,
     hold: Hold,
 }
 
@@ -115,7 +116,7 @@ impl Resource {
             is_dropped: AtomicBool::new(false),
             replay_lock: ReplayLock::default(),
             single_stream: AtomicU64::new(owner.id),
-            history: Mutex::new(History::new(owner.owner.clone())),
+            history: Mutex::ranked(History::new(owner.owner.clone())),
             hold: if is_ours { owner.slot.hold() } else { Hold::default() },
         })
     }
@@ -337,7 +338,7 @@ impl Resource {
 
     #[inline]
     fn history_mut(&mut self) -> &mut History {
-        self.history.get_mut().unwrap_or_else(PoisonError::into_inner)
+        self.history.get_mut()
     }
 
     /// The owner stream, if no other may still be using the resource.
@@ -407,7 +408,7 @@ impl Resource {
             is_dropped: AtomicBool::new(false),
             replay_lock: ReplayLock::default(),
             single_stream: AtomicU64::new(self.single_stream.load(Ordering::Relaxed)),
-            history: Mutex::new(self.history_mut().take()),
+            history: Mutex::ranked(self.history_mut().take()),
             hold: std::mem::take(&mut self.hold),
         }
     }

@@ -50,7 +50,7 @@ impl<'a, U: AsRef<[Use<'a>]>> Submission<'a, U> {
     #[cold]
     fn end_in_drop(&mut self) {
         if let Err(error) = self.end(Ok(())) {
-            self.queue.slot.defer(error);
+            self.queue.slot.health.defer(error);
         }
     }
 }

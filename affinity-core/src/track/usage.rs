@@ -72,9 +72,9 @@ impl<'a> Use<'a> {
     }
 
     /// The same range, for a host body.
-    pub(crate) fn access(&self) -> crate::driver::host::Access {
+    pub(crate) fn access(&self) -> crate::driver::Access {
         let bytes = usize::try_from(self.range.end - self.range.start).unwrap_or(usize::MAX);
-        crate::driver::host::Access { address: self.range.start, bytes, write: self.write }
+        crate::driver::Access { address: self.range.start, bytes, write: self.write }
     }
 }
 

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
 use super::mapped::{self, MappedRange};
 use crate::Result;
 use crate::alloc::{buffers, pending, usage};
-use crate::base::sync::lock;
+use crate::base::lock_order::SET_UP;
+use crate::base::sync::{Mutex, MutexGuard, lock};
 use crate::base::{process, sanitizer};
 use crate::queue::Queue;
 use crate::track::resource::Resource;
@@ -20,7 +21,7 @@ const POOLED: usize = 2 << 20;
 /// A graph's or a capture's share in an arena. Drop it after what holds pieces: the arena then gives
 /// back those that no other graph uses.
 #[derive(Clone, Default)]
-pub(crate) struct SharedArena(Arc<Mutex<Arena>>);
+pub(crate) struct SharedArena(Arc<Mutex<Arena, SET_UP>>);
 
 impl SharedArena {
     pub(super) fn lock(&self) -> MutexGuard<'_, Arena> {

@@ -5,11 +5,12 @@
 //! safe code could use it then.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use super::arena::{Arena, Block};
 use super::pieces::Pieces;
-use crate::base::sync::lock;
+use crate::base::lock_order::SET_UP;
+use crate::base::sync::{Mutex, lock};
 use crate::context::slot::Slot;
 use crate::queue::Queue;
 use crate::track::graph::external::ExternalGraph;
@@ -18,7 +19,7 @@ use crate::{Error, ErrorKind, Result};
 
 struct Place {
     /// The graph holds it.
-    arena: Weak<Mutex<Arena>>,
+    arena: Weak<Mutex<Arena, SET_UP>>,
     graph_id: u64,
     pieces: Pieces,
     /// Whether each replay writes a dropped buffer's data there first.
@@ -28,8 +29,9 @@ struct Place {
 }
 
 pub(in crate::alloc) fn allocate(graph: &ExternalGraph, bytes: usize) -> Result<Arc<Resource>> {
-    let arena = graph.temporaries.get_or_init(|| Arc::new(Mutex::new(Arena::default()))).clone();
-    let arena: Arc<Mutex<Arena>> = arena.downcast().expect("only this function sets it");
+    let arena =
+        graph.temporaries.get_or_init(|| Arc::new(Mutex::<Arena, SET_UP>::default())).clone();
+    let arena: Arc<Mutex<Arena, SET_UP>> = arena.downcast().expect("only this function sets it");
     let Block { extent, pieces, is_reused } = lock(&arena).allocate(&graph.outside, bytes)?;
     let place = Place {
         arena: Arc::downgrade(&arena),

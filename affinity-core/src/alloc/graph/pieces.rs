@@ -1,11 +1,11 @@
 //! The pieces of an arena that one temporary lies in.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use super::mapped;
 use crate::Result;
-use crate::base::sync::lock;
+use crate::base::sync::{Mutex, lock};
 use crate::context::slot::Slot;
 use crate::track::resource::Resource;
 

@@ -7,12 +7,13 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 
 use super::arena::{Block, SharedArena};
 use super::pieces::Pieces;
 use crate::alloc::{buffers, usage};
-use crate::base::sync::lock;
+use crate::base::lock_order::CAPTURE;
+use crate::base::sync::{Mutex, lock};
 use crate::context::slot::Slot;
 use crate::driver::{CapturePosition, DeviceCopy};
 use crate::queue::Queue;
@@ -24,7 +25,7 @@ use crate::{Error, ErrorKind, Result};
 
 /// Those of one capture.
 pub(crate) struct Temporaries {
-    state: Mutex<State>,
+    state: Mutex<State, CAPTURE>,
     pub(crate) arena: SharedArena,
     /// Whether earlier graphs use the arena too. They may overwrite any of these buffers at any time.
     is_shared: bool,

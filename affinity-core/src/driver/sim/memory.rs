@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use super::schedule::Point;
 use super::{Mapping, World};
-use crate::driver::host::{Access, Allocations};
+use crate::driver::Access;
+use crate::driver::host::Allocations;
 use crate::driver::{Allocation, Context, code};
 use crate::{Error, ErrorKind, Result};
 

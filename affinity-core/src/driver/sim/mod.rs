@@ -18,11 +18,10 @@ pub(crate) mod system;
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
-use std::sync::{LazyLock, Mutex, MutexGuard};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::thread::ThreadId;
 
 use super::{CaptureMode, Context};
-use crate::base::sync::lock;
 use crate::{Error, ErrorKind, Result};
 
 /// The back end. Its state is the one [`World`].
@@ -124,7 +123,7 @@ pub(crate) fn world() -> MutexGuard<'static, World> {
         !IN_HOST_BODY.get(),
         "a kernel's host body cannot use a device; give it plain Rust only"
     );
-    lock(&WORLD)
+    WORLD.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Starts the call `name`, which acts on the current context, and gives that context's device.

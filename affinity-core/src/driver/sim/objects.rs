@@ -3,8 +3,9 @@
 use super::schedule::{Event, Node};
 use super::{Object, Sim, World, enter, world};
 use crate::Result;
-use crate::driver::host::{Access, Host, HostWork, NextLaunch};
-use crate::driver::{RawEvent, RawStream};
+use crate::driver::Access;
+use crate::driver::RawStream;
+use crate::driver::host::{Host, HostWork, NextLaunch};
 
 impl World {
     pub(super) fn create(&mut self, gpu: usize, object: Object) -> usize {
@@ -110,27 +111,6 @@ pub(super) fn destroy(call: &'static str, handle: usize) -> Result<()> {
 }
 
 impl Host for Sim {
-    fn set_idle(&self, address: u64, is_idle: bool) {
-        let mut world = world();
-        if is_idle {
-            world.mark_freed(address);
-        } else {
-            world.blocks.entry(address).and_modify(|block| block.freed = false);
-        }
-    }
-
-    fn renew(&self, address: u64, bytes: usize, stream: RawStream) -> Result<u64> {
-        world().renew(address, bytes, stream.0)
-    }
-
-    fn has_reached(&self, event: RawEvent) -> bool {
-        let mut world = world();
-        match world.objects.get(&event.0) {
-            Some(&(_, Object::Event(Event { at: Some(at), .. }))) => world.settle(at),
-            _ => true,
-        }
-    }
-
     fn enqueue(&self, stream: RawStream, work: HostWork) -> Result<()> {
         let (mut world, gpu) = enter(work.name)?;
         world.enqueue(gpu, None, stream.0, work).map(drop)

@@ -3,7 +3,8 @@
 use super::schedule::block_until;
 use super::{World, enter};
 use crate::Result;
-use crate::driver::host::{Access, HostWork};
+use crate::driver::Access;
+use crate::driver::host::HostWork;
 use crate::driver::shape::Shape;
 use crate::driver::{Place, RawStream};
 

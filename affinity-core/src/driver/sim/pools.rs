@@ -3,7 +3,8 @@
 use super::schedule::{Point, Step};
 use super::{Mapping, Pool, World};
 use crate::Result;
-use crate::driver::host::{Access, HostWork};
+use crate::driver::Access;
+use crate::driver::host::HostWork;
 
 /// What mapped memory comes in multiples of, as on hardware.
 pub(super) const GRANULARITY: usize = 2 << 20;

@@ -7,7 +7,8 @@ use super::schedule::{Capture, Event, Node, Point, Step, block_until};
 use super::{
     CAPTURE_MODE, CURRENT, FOREIGN, Mapping, Object, Sim, calls, enter, pitched, symbols, world,
 };
-use crate::driver::host::{Access, Host, HostWork};
+use crate::driver::Access;
+use crate::driver::host::{Host, HostWork};
 use crate::driver::shape::Shape;
 use crate::driver::{
     Allocation, CaptureMode, CapturePosition, Compiled, Context, DeviceCopy, Driver, FunctionInfo,
@@ -53,6 +54,43 @@ fn synchronize(
 impl Driver for Sim {
     fn host(&self) -> Option<&'static dyn Host> {
         Some(&Sim)
+    }
+
+    /// The simulator says which kernel, and where.
+    fn word_fault(&self, why: &str) -> String {
+        format!("a kernel faulted: {why}")
+    }
+
+    fn check_real_contexts(&self) -> Result<()> {
+        let message = "cudarc's objects are on a real GPU, but the devices are simulated; \
+                       name GPUs in AFFINITY_DEVICES or in the call to `configure`";
+        Err(crate::Error::new(crate::ErrorKind::Configuration, message))
+    }
+
+    /// A wait would hide a lack of order between threads.
+    fn waits_at_threads_end(&self) -> bool {
+        false
+    }
+
+    fn note_idle(&self, address: u64, is_idle: bool) {
+        let mut world = world();
+        if is_idle {
+            world.mark_freed(address);
+        } else {
+            world.blocks.entry(address).and_modify(|block| block.freed = false);
+        }
+    }
+
+    fn renew(&self, address: u64, bytes: usize, stream: RawStream) -> Result<u64> {
+        world().renew(address, bytes, stream.0)
+    }
+
+    fn may_be_over(&self, event: RawEvent) -> bool {
+        let mut world = world();
+        match world.objects.get(&event.0) {
+            Some(&(_, Object::Event(Event { at: Some(at), .. }))) => world.settle(at),
+            _ => true,
+        }
     }
 
     fn properties(&self, gpu: usize) -> Result<Properties> {

@@ -5,7 +5,6 @@ use std::sync::{Arc, OnceLock};
 use super::{Api, Blas};
 use crate::libraries::element::{by_precision, pointer};
 use crate::libraries::shape::{exactly, int};
-use crate::queue::results;
 use crate::{Buffer, BufferMut, Float, NotCapturing, Result};
 
 impl<const N: usize, S> Blas<'_, N, S> {
@@ -103,6 +102,6 @@ impl<const N: usize, S> Blas<'_, N, S> {
             let wait = |()| unsafe { queue.slot.driver.synchronize_stream(queue.stream) };
             queued.and_then(wait).inspect_err(|_| queue.drain())
         })?;
-        results::check(queue.slot).map(|()| simulated.get().copied().unwrap_or(result))
+        queue.slot.check_results().map(|()| simulated.get().copied().unwrap_or(result))
     }
 }

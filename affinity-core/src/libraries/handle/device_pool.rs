@@ -4,14 +4,15 @@
 //! writes to nothing else, so threads with a stream each do not meet.
 
 use std::ops::{Deref, DerefMut};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Mutex, MutexGuard, OnceLock, TryLockError};
 
 use super::Handle;
 use super::tracked::Tracked;
 use crate::alloc::handles::HandlePool;
+use crate::base::lock_order::{HANDLE, SET_UP};
 use crate::base::slot_table::Padded;
-use crate::base::sync::lock;
+use crate::base::sync::{Mutex, MutexGuard, lock};
 use crate::queue::Queue;
 use crate::track::graph::capture;
 use crate::{ErrorKind, Result};
@@ -25,7 +26,7 @@ const KEPT_FOR_GRAPHS: usize = 2;
 /// No stream has this id.
 const VACANT: u64 = 0;
 
-type Cell<H> = Mutex<Option<Tracked<H>>>;
+type Cell<H> = Mutex<Option<Tracked<H>>, HANDLE>;
 type Guard<H> = MutexGuard<'static, Option<Tracked<H>>>;
 type Place<H> = (&'static AtomicU64, &'static Cell<H>);
 
@@ -38,7 +39,7 @@ struct Page<H: Handle> {
 
 impl<H: Handle> Default for Page<H> {
     fn default() -> Self {
-        let cells = std::array::from_fn(|_| Padded(Mutex::new(None)));
+        let cells = std::array::from_fn(|_| Padded(Mutex::ranked(None)));
         Self { streams: Padded::default(), cells, next: OnceLock::new() }
     }
 }
@@ -50,22 +51,12 @@ pub(super) struct DevicePool<H: Handle> {
     counting: AtomicBool,
     /// Where the search for another stream's handle starts. Going round lets each stream end up
     /// with its own.
-    cursor: Padded<Mutex<usize>>,
+    cursor: Padded<Mutex<usize, SET_UP>>,
 }
 
 impl<H: Handle> Default for DevicePool<H> {
     fn default() -> Self {
         Self { first: Page::default(), counting: AtomicBool::new(false), cursor: Padded::default() }
-    }
-}
-
-/// A panic leaves a handle marked for a reset, so poison says nothing new.
-#[inline]
-fn try_take<H: Handle>(cell: &'static Cell<H>) -> Option<Guard<H>> {
-    match cell.try_lock() {
-        Ok(guard) => Some(guard),
-        Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
-        Err(TryLockError::WouldBlock) => None,
     }
 }
 
@@ -102,7 +93,7 @@ impl<H: Handle> DevicePool<H> {
             if last.load(Ordering::Relaxed) != stream {
                 return None;
             }
-            try_take(cell).filter(|guard| guard.is_some()).map(Lease)
+            cell.try_lock().filter(|guard| guard.is_some()).map(Lease)
         })
     }
 
@@ -144,7 +135,7 @@ impl<H: Handle> DevicePool<H> {
                 return None;
             }
             let is_free = |handle: &Tracked<H>| !handle.is_being_captured() && handle.graphs() == 0;
-            let guard = try_take(cell).filter(|guard| guard.as_ref().is_some_and(is_free))?;
+            let guard = cell.try_lock().filter(|guard| guard.as_ref().is_some_and(is_free))?;
             last.store(stream, Ordering::Relaxed);
             *cursor = index + 1;
             Some(Lease(guard))
@@ -170,7 +161,7 @@ impl<H: Handle> DevicePool<H> {
             };
             Some((
                 last,
-                Lease(try_take(cell).filter(|guard| guard.as_ref().is_some_and(is_wanted))?),
+                Lease(cell.try_lock().filter(|guard| guard.as_ref().is_some_and(is_wanted))?),
             ))
         };
         let all: Vec<_> = self.places().filter_map(take).collect();
@@ -187,7 +178,7 @@ impl<H: Handle> DevicePool<H> {
         loop {
             for (last, cell) in page.streams.0.iter().zip(&page.cells) {
                 if last.load(Ordering::Relaxed) == VACANT
-                    && let Some(guard) = try_take(&cell.0).filter(|guard| guard.is_none())
+                    && let Some(guard) = cell.0.try_lock().filter(|guard| guard.is_none())
                 {
                     return (last, guard);
                 }
@@ -204,7 +195,7 @@ impl<H: Handle> HandlePool for DevicePool<H> {
 
     fn release_idle(&'static self) -> usize {
         let take = |(last, cell): Place<H>| {
-            let mut guard = try_take(cell)?;
+            let mut guard = cell.try_lock()?;
             last.store(VACANT, Ordering::Relaxed);
             guard.take()
         };
@@ -214,7 +205,7 @@ impl<H: Handle> HandlePool for DevicePool<H> {
     fn surplus(&'static self, release: bool) -> usize {
         let left_over = |(last, cell): Place<H>| {
             let guard =
-                try_take(cell).filter(|it| it.as_ref().is_some_and(Tracked::is_left_over))?;
+                cell.try_lock().filter(|it| it.as_ref().is_some_and(Tracked::is_left_over))?;
             Some((last, guard))
         };
         let take = |(last, mut guard): (&AtomicU64, Guard<H>)| {

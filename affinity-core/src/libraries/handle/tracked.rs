@@ -3,14 +3,13 @@
 #![allow(dead_code, reason = "which parts are used depends on the features")]
 
 use std::mem::ManuallyDrop;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use cudarc::driver::sys::CUstream;
 
 use super::Handle;
 use crate::alloc::handles;
-use crate::base::sync::lock;
-use crate::context::captures::PATIENCE;
+use crate::base::sync::{Mutex, lock};
 use crate::context::entered::Entered;
 use crate::context::slot::Slot;
 use crate::queue::{Kind, Queue};
@@ -19,7 +18,7 @@ use crate::track::graph::escape::{self, Call};
 use crate::track::resource::{Release, Resource};
 use crate::track::submit::{Submission, UseList};
 use crate::track::usage::Use;
-use crate::{ANY, Bound, Device, Error, ErrorKind, Raw, Result};
+use crate::{ANY, Bound, Device, Raw, Result};
 
 /// The part of [`Handle`] that plans and generators have too.
 pub(crate) trait Settings: Send + 'static {
@@ -153,6 +152,7 @@ impl<H: Settings> Tracked<H> {
 
     /// [`Tracked::create`] for something whose making may wait for the whole device, which would break
     /// any capture on it. Other threads' captures are given time to end.
+    #[cfg(any(feature = "cufft", feature = "curand"))]
     pub(crate) fn create_between_captures(
         queue: &Queue,
         what: &str,
@@ -161,8 +161,10 @@ impl<H: Settings> Tracked<H> {
         queue.slot.check()?;
         queue.refuse_capture(what)?;
         handles::destroy_left_to_graphs(queue.slot);
-        if let Some(made) =
-            queue.slot.captures.between(PATIENCE, || Self::create(queue, what, create))
+        if let Some(made) = queue
+            .slot
+            .captures
+            .wait_to_run(crate::context::gate::PATIENCE, || Self::create(queue, what, create))
         {
             return made;
         }
@@ -171,7 +173,7 @@ impl<H: Settings> Tracked<H> {
              capture, or after it",
             queue.slot.index
         );
-        Err(Error::new(ErrorKind::Capture, message))
+        Err(crate::Error::new(crate::ErrorKind::Capture, message))
     }
 
     #[inline]
@@ -274,7 +276,7 @@ fn release(resource: &mut Resource) {
 
 /// Drops a handle under its context once `uses` have finished, or never if the device is gone.
 fn destroy(slot: &'static Slot, uses: Option<Resource>, handle: Box<dyn Retired>) {
-    slot.captures.after(move || {
+    slot.captures.when_open(move || {
         let mut handle = Some(handle);
         slot.run_in_drop(|| {
             uses.as_ref().map_or(Ok(()), Resource::synchronize)?;

@@ -3,12 +3,12 @@
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{TcpListener, TcpStream};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use super::claim::Claim;
 use super::door::{Door, spawn};
 use super::wire::{self, Hello, Message};
-use crate::base::sync::lock;
+use crate::base::sync::{Mutex, lock};
 use crate::nccl::call::{Participants, Round};
 
 /// How many of a rank's announcements may be waiting for answers.

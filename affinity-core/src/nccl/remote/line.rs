@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::net::TcpStream;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar};
 use std::time::{Duration, Instant};
 
 use super::claim::Signature;
@@ -11,7 +11,8 @@ use super::hub::UNCLEARED;
 use super::ledger::{Ledger, Mismatch};
 use super::meeting::{Id, Meeting, meet};
 use super::wire::{self, Message, PATIENCE};
-use crate::base::sync::lock;
+use crate::base::lock_order::LIST;
+use crate::base::sync::{Mutex, MutexGuard, lock};
 use crate::nccl::call::{self, Call, Participants, Round, Side};
 use crate::{Error, Result};
 
@@ -27,7 +28,7 @@ struct Shared {
     rank: usize,
     stream: TcpStream,
     /// Keeps two threads' messages apart.
-    sending: Mutex<()>,
+    sending: Mutex<(), LIST>,
     state: Mutex<State>,
     answered: Condvar,
 }
@@ -193,8 +194,7 @@ impl Shared {
             && state.since.elapsed() < PATIENCE
         {
             go_on()?;
-            state =
-                self.answered.wait_timeout(state, TICK).unwrap_or_else(PoisonError::into_inner).0;
+            state = state.wait_for(&self.answered, TICK);
         }
         state.error().map_or(Ok(()), Err)
     }

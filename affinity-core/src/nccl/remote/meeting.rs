@@ -7,13 +7,12 @@
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
 use std::net::{SocketAddr, SocketAddrV6, TcpListener, TcpStream};
-use std::sync::Mutex;
 use std::time::Duration;
 
 use super::door::{Door, spawn};
 use super::hub;
 use super::wire::{self, Hello, Message, Secret};
-use crate::base::sync::lock;
+use crate::base::sync::{Mutex, lock};
 
 pub(super) type Id = [u8; 128];
 

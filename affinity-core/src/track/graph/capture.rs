@@ -2,9 +2,10 @@
 
 use std::any::Any;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 
-use crate::base::sync::lock;
+use crate::base::lock_order::SET_UP;
+use crate::base::sync::{Mutex, lock};
 use crate::queue::{Kind, Queue};
 use crate::track::resource::{Release, Resource};
 use crate::{Error, ErrorKind, Result};
@@ -30,7 +31,7 @@ struct Collected {
     temporaries: Weak<dyn Any + Send + Sync>,
     /// `None` once the capture has ended.
     uses: Mutex<Option<Vec<CapturedUse>>>,
-    participants: Mutex<Vec<Arc<dyn Participant>>>,
+    participants: Mutex<Vec<Arc<dyn Participant>>, SET_UP>,
 }
 
 fn collected(queue: &Queue) -> Option<&Collected> {

@@ -5,10 +5,11 @@
 
 use std::any::Any;
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use crate::Result;
-use crate::base::sync::lock;
+use crate::base::lock_order::SET_UP;
+use crate::base::sync::{Mutex, lock};
 use crate::queue::background::drop_later;
 use crate::queue::chain::Chain;
 use crate::queue::per_thread::this_thread;
@@ -72,7 +73,8 @@ impl Queue {
 
     #[cold]
     fn graph_of_capture(&self, id: u64) -> Result<Arc<ExternalGraph>> {
-        static GRAPHS: Mutex<BTreeMap<u64, Weak<ExternalGraph>>> = Mutex::new(BTreeMap::new());
+        static GRAPHS: Mutex<BTreeMap<u64, Weak<ExternalGraph>>, SET_UP> =
+            Mutex::ranked(BTreeMap::new());
         let mut graphs = lock(&GRAPHS);
         if let Some(graph) = graphs.get(&id).and_then(Weak::upgrade) {
             return Ok(graph);

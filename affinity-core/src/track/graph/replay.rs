@@ -10,6 +10,7 @@ use super::footprint::Footprint;
 use super::last_replay::LastReplay;
 use super::replay_lock::{self, Keeper, Request, Turn};
 use crate::Result;
+use crate::base::lock_order::LAST_REPLAY;
 use crate::base::modelled::{Mutex, lock};
 use crate::base::process;
 use crate::queue::Queue;
@@ -22,7 +23,7 @@ pub(crate) struct GraphUses {
     parts: Vec<Part>,
     /// The parts whose locks the graph does not keep. Only these cost a replay anything.
     loose: Vec<usize>,
-    last: Arc<Mutex<LastReplay>>,
+    last: Arc<Mutex<LastReplay, LAST_REPLAY>>,
 }
 
 struct Part {
@@ -167,7 +168,7 @@ impl Drop for GraphUses {
         if self.loose.len() < self.parts.len() && process::is_running() {
             for Part { resource, footprint, .. } in &self.parts {
                 if let Err(error) = resource.replay_lock.give_up(resource, footprint) {
-                    resource.slot.defer(error);
+                    resource.slot.health.defer(error);
                 }
             }
         }

@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use super::footprint::Footprint;
 use super::last_replay::LastReplay;
+use crate::base::lock_order::{LAST_REPLAY, REPLAY_LOCK};
 use crate::base::modelled::{self, AtomicBool, Mutex, lock};
 use crate::track::resource::Resource;
 use crate::{Error, ErrorKind, Result};
@@ -47,7 +48,7 @@ pub(in crate::track) struct ReplayLock {
     /// Set, for good, when a capture first uses the resource. That use has a borrow, so the
     /// operations under way at that moment do not conflict with the graph.
     needed: AtomicBool,
-    holders: Mutex<Option<Box<Holders>>>,
+    holders: Mutex<Option<Box<Holders>>, REPLAY_LOCK>,
 }
 
 #[derive(Default)]
@@ -67,7 +68,7 @@ struct Holders {
 /// A graph that keeps the lock.
 pub(in crate::track) struct Keeper {
     pub(in crate::track) footprint: Arc<Footprint>,
-    pub(in crate::track) last: Arc<Mutex<LastReplay>>,
+    pub(in crate::track) last: Arc<Mutex<LastReplay, LAST_REPLAY>>,
     /// The resource's place in the graph's list.
     pub(in crate::track) index: usize,
 }

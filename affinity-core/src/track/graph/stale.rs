@@ -6,13 +6,14 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use super::capture::CapturedUse;
 use super::replay::GraphUses;
+use crate::base::lock_order::GRAPH;
 use crate::base::process;
 use crate::base::size::amount;
-use crate::base::sync::lock;
+use crate::base::sync::{Mutex, lock};
 use crate::queue::Queue;
 use crate::track::resource::Resource;
 use crate::{Error, ErrorKind, Result};
@@ -26,7 +27,7 @@ fn address<T>(value: &T) -> usize {
 
 /// A graph's uses, until it is stale.
 pub(crate) struct Replayable {
-    uses: Mutex<Option<GraphUses>>,
+    uses: Mutex<Option<GraphUses>, GRAPH>,
     /// The size of the first of its buffers to be dropped.
     dropped: OnceLock<usize>,
 }
@@ -35,7 +36,7 @@ impl Replayable {
     /// For a capture that has just ended, and began in `epoch`. A buffer that was both made and dropped
     /// since then is the graph's own.
     pub(crate) fn new(uses: Vec<CapturedUse>, epoch: u64) -> Arc<Self> {
-        let this = Arc::new(Self { uses: Mutex::new(None), dropped: OnceLock::new() });
+        let this = Arc::new(Self { uses: Mutex::ranked(None), dropped: OnceLock::new() });
         let uses = GraphUses::new(uses);
         let mut graphs = lock(&GRAPHS);
         for resource in uses.resources() {
@@ -45,8 +46,8 @@ impl Replayable {
                 this.dropped.get_or_init(|| resource.bytes());
             }
         }
-        *lock(&this.uses) = Some(uses);
         drop(graphs);
+        *lock(&this.uses) = Some(uses);
         this.let_go_if_stale();
         this
     }
@@ -67,7 +68,7 @@ impl Replayable {
     #[inline]
     fn let_go_if_stale(&self) {
         if self.dropped.get().is_some() {
-            self.let_go(self.uses.try_lock().ok().and_then(|mut uses| uses.take()));
+            self.let_go(self.uses.try_lock().and_then(|mut uses| uses.take()));
         }
     }
 
@@ -85,7 +86,7 @@ impl Replayable {
 
 impl Drop for Replayable {
     fn drop(&mut self) {
-        let uses = self.uses.get_mut().unwrap_or_else(std::sync::PoisonError::into_inner).take();
+        let uses = self.uses.get_mut().take();
         self.let_go(uses);
     }
 }
