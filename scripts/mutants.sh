@@ -16,7 +16,7 @@ cd "$copy"
 # The programs' kernels have host bodies.
 unoptimised=profile.dev.package.affinity-ptx.opt-level=0
 programs() { cargo test --quiet --config "$unoptimised" --test suite -- "$@" random_programs_agree_with_the_model >log 2>&1; }
-loom() { .ci/loom.sh "$@" >log 2>&1; }
+loom() { scripts/loom.sh "$@" >log 2>&1; }
 give_up() { cat log >&2 && echo "$1" >&2 && exit 1; }
 
 # mutant WHAT FILE OLD NEW

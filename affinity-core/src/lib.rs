@@ -93,7 +93,7 @@ pub use __private::{
 
 pub use affinity_macros::{DeviceValue, kernels, launchers, on_device};
 pub use bytemuck::{self, Pod};
-pub use cudarc;
+pub use {cudarc, half};
 
 pub use alloc::buffers::MemoryUse;
 pub use base::by_slot::ANY;

@@ -1,8 +1,4 @@
-#!/usr/bin/env python3
-"""Declares every kernel of the engines that prepare.sh downloads, and holds `#[kernels]` to account.
-
-    declare.py           no right declaration may get an error, and each wrong one must get exactly one
-    declare.py --time    what the check adds to a compilation, for each file and for larger ones
+"""Declares every kernel of the engines, and holds `#[kernels]` to account.
 
 The types are nvcc's, not our reader's: they are demangled from the launch stubs that it writes.
 """
@@ -20,7 +16,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-HERE = Path(__file__).resolve().parent
+from tools import HERE, compiled, run
+
 WORK = HERE / "target" / "declared"
 NUMBERS = {
     "bool": "bool", "char": "i8", "signed char": "i8", "unsigned char": "u8", "short": "i16",
@@ -55,13 +52,6 @@ class Kernel:
     params: list[Param]
 
 
-def run(*command: str | Path, feed: str | None = None) -> str:
-    done = subprocess.run(command, input=feed, text=True, capture_output=True, cwd=WORK)
-    if done.returncode:
-        sys.exit(f"{command[0]} failed:\n{done.stderr}")
-    return done.stdout
-
-
 def cpu_seconds() -> float:
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
@@ -77,13 +67,7 @@ def parameter(c_type: str) -> Param:
     return Param(form.format(data), form.format(wrong), True)
 
 
-def kernels_of(source: Path, nvcc: Path) -> list[Kernel]:
-    stub = WORK / (source.stem + ".stub.c")
-    if not stub.exists():
-        fresh = stub.with_suffix(".new")
-        run(nvcc, "-ptx", "-arch=compute_89", "-std=c++17", "-w", "--expt-relaxed-constexpr",
-            "--expt-extended-lambda", "-Xcicc", f"-O0,--stub_file_name,{fresh}", source, "-o", stub.with_suffix(".ptx"))
-        fresh.rename(stub)
+def kernels_of(stub: Path) -> list[Kernel]:
     symbols = sorted(set(re.findall(r"__device_stub_(_Z\w+)", stub.read_text())))
     kernels = []
     for line in run("c++filt", feed="\n".join(symbols)).splitlines():
@@ -198,15 +182,7 @@ def measure(files: dict[Path, list[Kernel]], rustc: Compiler) -> None:
         print(f"{rustc.added_ms(larger, declarations):6.1f} ms  {source.name} x {copies}, {len(declarations)} kernels")
 
 
-def main() -> None:
+def main(step) -> None:
     WORK.mkdir(parents=True, exist_ok=True)
-    run(HERE / "prepare.sh")
-    nvcc = (Path(run(HERE / "../../scripts/toolkit.sh").strip()) / "bin" / "nvcc").resolve()
-    sources = sorted(file for file in (HERE / "target").glob("[cm]*/**/*.cu") if "dummy" not in file.name)
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        found = pool.map(lambda source: kernels_of(source, nvcc), sources)
-        files = {source: kernels for source, kernels in zip(sources, found) if kernels}
-    (measure if "--time" in sys.argv else check)(files, Compiler())
-
-
-main()
+    files = {source: kernels for source, ptx in compiled().items() if (kernels := kernels_of(ptx.with_suffix(".stub.c")))}
+    step(files, Compiler())

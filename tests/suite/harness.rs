@@ -2,6 +2,7 @@
 
 use std::process::{Command, ExitCode, Output};
 use std::sync::RwLock;
+use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
 use affinity_core::{Device, Grid, kernels, sim};
@@ -39,7 +40,9 @@ pub const CARD: u16 = 2048;
 /// NCCL's switch for several ranks on one GPU.
 pub const SHARING_VARIABLE: &str = "NCCL_MULTI_RANK_GPU_ENABLE";
 const CASE_VARIABLE: &str = "AFFINITY_TEST_CASE";
-const HANG: Duration = Duration::from_secs(300);
+/// After how many seconds a case is taken to hang.
+const HANG: u64 = 300;
+pub const HANG_VARIABLE: &str = "AFFINITY_TEST_SECONDS";
 
 pub struct Case {
     pub name: &'static str,
@@ -92,7 +95,16 @@ fn lacks_nvrtc() -> bool {
     launched.is_err_and(|error| error.to_string().contains("needs NVRTC"))
 }
 
+/// A case that hangs cannot be stopped, so that ends the process.
 fn run_here(case: &Case) -> Outcome {
+    let (name, (_running, end)) = (case.name, channel::<()>());
+    let limit = std::env::var(HANG_VARIABLE).map_or(Ok(HANG), |seconds| seconds.parse())?;
+    std::thread::spawn(move || {
+        if end.recv_timeout(Duration::from_secs(limit)) == Err(RecvTimeoutError::Timeout) {
+            eprintln!("\n{name} hangs: it has not ended after {limit} s");
+            std::process::abort();
+        }
+    });
     (case.run)()?;
     // A `Drop` has no other way to report these.
     assert_eq!(sim::violations(), [""; 0]);
@@ -116,11 +128,6 @@ pub fn main(cases: Vec<Case>) -> ExitCode {
         if case.needs & NO_MAP == 0 {
             affinity_core::configure_default("sim:4").unwrap();
         }
-        std::thread::spawn(|| {
-            std::thread::sleep(HANG);
-            eprintln!("the case hangs");
-            std::process::abort();
-        });
         run_here(case).unwrap();
         return ExitCode::SUCCESS;
     }

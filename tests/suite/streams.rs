@@ -24,6 +24,7 @@ cases![
     disjoint_views_do_not_wait_for_each_other: SIM,
     synchronize_waits_for_its_own_stream_only: ALONE,
     priorities_are_checked,
+    the_highest_priority_reaches_the_driver: GPU,
     events_time_and_order_work: TWO,
     the_root_stream_is_ordered_with_the_null_stream: GPU | ALONE,
     a_fetch_is_ordered_on_both_sides: TWO,
@@ -229,20 +230,6 @@ fn priorities_are_checked() -> Outcome {
     let highest = first().max_priority();
     let urgent = first().new_stream_with_priority(highest)?;
     assert_all(&filled(&urgent, 3)?, 3);
-    if !sim::is_active() {
-        let mut priority = 0;
-        let read = |raw: &affinity_core::Raw<0>| {
-            // SAFETY: the stream is live.
-            Ok(unsafe {
-                affinity_core::cudarc::driver::sys::cuStreamGetPriority(
-                    raw.stream(),
-                    &raw mut priority,
-                )
-            })
-        };
-        urgent.run(|gpu| gpu.with_raw(read))?.result()?;
-        assert!(priority < 0 && priority.unsigned_abs() == highest);
-    }
     refused(
         first().new_stream_with_priority(highest + 1),
         ErrorKind::InvalidInput,
@@ -343,4 +330,19 @@ fn without_peer_access() -> Outcome {
     let (outcome, calls) = sim::record_calls(a_fetch_is_ordered_on_both_sides);
     assert!(!calls.contains(&"cuMemPoolSetAccess"));
     outcome
+}
+
+fn the_highest_priority_reaches_the_driver() -> Outcome {
+    let highest = first().max_priority();
+    let urgent = first().new_stream_with_priority(highest)?;
+    let mut priority = 0;
+    let read = |raw: &affinity_core::Raw<0>| {
+        // SAFETY: the stream is live.
+        Ok(unsafe {
+            affinity_core::cudarc::driver::sys::cuStreamGetPriority(raw.stream(), &raw mut priority)
+        })
+    };
+    urgent.run(|gpu| gpu.with_raw(read))?.result()?;
+    assert!(priority < 0 && priority.unsigned_abs() == highest);
+    Ok(())
 }

@@ -93,17 +93,20 @@ fn waiting_does_not_block_the_thread() -> Outcome {
         add(gpu, 1, &mut x)?;
         let (mut download, mut idle) =
             (pin!(gpu.download_async(&x)), pin!(gpu.synchronize_async()));
-        let (pending, calls) =
-            sim::record_calls(|| [is_pending(download.as_mut()), is_pending(idle.as_mut())]);
+        let mut context = Context::from_waker(Waker::noop());
+        let ((first_poll, is_waiting), calls) =
+            sim::record_calls(|| (download.as_mut().poll(&mut context), is_pending(idle.as_mut())));
         // The simulator's work is over as soon as the waiting thread asks, so count calls there.
         assert!(if sim::is_active() {
             !calls.iter().any(|call| call.contains("Synchronize"))
         } else {
-            pending == [true; 2]
+            first_poll.is_pending() && is_waiting
         });
-        if pending[0] {
-            assert_eq!(pollster::block_on(download)?, [2; 3]);
-        }
+        let values = match first_poll {
+            std::task::Poll::Ready(values) => values,
+            std::task::Poll::Pending => pollster::block_on(download),
+        };
+        assert_eq!(values?, [2; 3]);
         Ok(())
     })
 }

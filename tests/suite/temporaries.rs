@@ -11,7 +11,7 @@ cases![
     a_kept_buffer_holds_its_result_between_replays,
     a_kept_buffer_keeps_what_was_put_in_it,
     a_temporary_that_was_filled_from_outside_is_not_reused,
-    a_kept_buffer_can_be_fetched: TWO,
+    a_kept_buffer_can_be_fetched: TWO | ALONE,
     graphs_that_share_temporaries_take_turns: ALONE,
     a_shared_temporary_stays_in_its_closure,
     a_kept_buffer_keeps_the_part_that_the_graph_does_not_write,

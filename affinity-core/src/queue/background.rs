@@ -8,14 +8,14 @@ use std::time::{Duration, Instant};
 
 use crate::base::process;
 
-/// How long after its first try a job is tried again. That doubles, up to the longest pause.
-const FIRST_PAUSE: Duration = Duration::from_micros(250);
+/// A job is tried again after an eighth of its age, within these limits.
+const SHORTEST_PAUSE: Duration = Duration::from_micros(250);
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 
 struct Job {
     attempt: Box<dyn FnMut() -> bool + Send>,
     due: Instant,
-    pause: Duration,
+    since: Instant,
 }
 
 /// Calls `attempt` on that thread, soon and then now and again, until it returns true.
@@ -40,7 +40,7 @@ pub(crate) fn keep_trying(attempt: impl FnMut() -> bool + Send + 'static) {
         drop(SENDER.send(Job {
             attempt: Box::new(attempt),
             due: Instant::now(),
-            pause: FIRST_PAUSE,
+            since: Instant::now(),
         }));
     }
 }
@@ -49,7 +49,7 @@ impl Job {
     fn is_done_now(&mut self) -> bool {
         let _exit_delayed = process::delay_exit();
         let is_done = process::is_running() && (self.attempt)();
-        (self.due, self.pause) = (Instant::now() + self.pause, (2 * self.pause).min(LONGEST_PAUSE));
+        self.due = Instant::now() + (self.since.elapsed() / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
         is_done
     }
 }

@@ -13,6 +13,8 @@ use crate::harness::{Outcome, cases, child, transcript};
 
 cases![
     every_call_can_fail: SIM,
+    every_call_can_fail_without_pools: SIM,
+    every_call_can_fail_in_a_staged_copy: SIM,
     fail_one_call: PROGRAM,
 ];
 
@@ -95,7 +97,7 @@ fn fail_one_call() -> Outcome {
     drop(std::panic::take_hook());
     let Some(call) = calls.get(index) else {
         ended.unwrap()?;
-        println!("no such call");
+        println!("{}", calls.join(" "));
         return Ok(());
     };
     assert_eq!(current_device(), Some(3), "after {call}");
@@ -128,31 +130,40 @@ fn fail_one_call() -> Outcome {
     Ok(())
 }
 
-fn every_call_can_fail() -> Outcome {
-    let sweep = |(pools, is_staging): (&str, bool)| {
-        for index in 0.. {
-            let mut child = child("reliability::faults::fail_one_call");
-            let output = child
-                .env("AFFINITY_DEVICES", "sim:4")
-                .env(POOLS, pools)
-                .env(STAGING, is_staging.to_string())
-                .env(INDEX, index.to_string())
-                .output()
-                .unwrap();
-            assert!(
-                output.status.success(),
-                "call {index}, pools {pools}: {}",
-                transcript(&output)
-            );
-            if output.stdout.starts_with(b"no such call") {
-                return assert!(index > 100, "the workload made only {index} calls");
-            }
-        }
+/// Fails each call in turn, but for those in the middle of a loop, whose neighbours are as an earlier one's.
+fn sweep(pools: &str, is_staging: bool) -> Outcome {
+    const NEIGHBOURS: usize = 16;
+    let fail = |index: usize| {
+        let mut child = child("reliability::faults::fail_one_call");
+        child
+            .env("AFFINITY_DEVICES", "sim:4")
+            .env(POOLS, pools)
+            .env(STAGING, is_staging.to_string());
+        let output = child.env(INDEX, index.to_string()).output().unwrap();
+        assert!(output.status.success(), "call {index}: {}", transcript(&output));
+        String::from_utf8(output.stdout).unwrap()
     };
-    std::thread::scope(|scope| {
-        [("on", false), ("off", false), ("on", true)]
-            .map(|choice| scope.spawn(move || sweep(choice)))
-            .map(|sweep| sweep.join().unwrap())
-    });
+    let (calls, mut seen) = (fail(usize::MAX), std::collections::HashSet::new());
+    let calls: Vec<_> = calls.split_whitespace().collect();
+    for index in 0..calls.len() {
+        let first = index.saturating_sub(NEIGHBOURS);
+        if seen.insert((index - first, &calls[first..calls.len().min(index + NEIGHBOURS)])) {
+            fail(index);
+        }
+    }
+    assert!(seen.len() > 100, "the workload made only {} calls", seen.len());
+    println!("{} of {} calls failed in turn", seen.len(), calls.len());
     Ok(())
+}
+
+fn every_call_can_fail() -> Outcome {
+    sweep("on", false)
+}
+
+fn every_call_can_fail_without_pools() -> Outcome {
+    sweep("off", false)
+}
+
+fn every_call_can_fail_in_a_staged_copy() -> Outcome {
+    sweep("on", true)
 }

@@ -9,6 +9,8 @@ use crate::common::{STAGED, add, fault, first, refused, second, stall};
 use crate::harness::{Outcome, cases, child, transcript};
 
 cases![
+    a_case_that_hangs_is_named,
+    hang: PROGRAM,
     a_fault_loses_the_device_and_drops_stay_quiet: ALONE,
     a_fault_on_one_device_spares_another: SIM,
     garbage_fetched_from_a_faulting_device_is_reported: TWO | ALONE,
@@ -216,5 +218,21 @@ fn exit_with_everything_alive() -> Outcome {
 fn exit_with_everything_alive_is_clean() -> Outcome {
     let output = child("reliability::process::exit_with_everything_alive").output()?;
     assert!(output.status.success() && output.stderr.is_empty(), "{}", transcript(&output));
+    Ok(())
+}
+
+fn hang() -> Outcome {
+    loop {
+        std::thread::park();
+    }
+}
+
+fn a_case_that_hangs_is_named() -> Outcome {
+    let output =
+        child("reliability::process::hang").env(crate::harness::HANG_VARIABLE, "0").output()?;
+    assert!(
+        !output.status.success()
+            && transcript(&output).contains("reliability::process::hang hangs")
+    );
     Ok(())
 }

@@ -6,7 +6,7 @@ use crate::common::{add, first, mix};
 use crate::harness::{Outcome, cases};
 use crate::heap::{allocations, live_bytes};
 
-cases![live_buffers_do_not_slow_an_operation: ALONE, dropped_streams_leave_nothing_behind: ALONE];
+cases![live_buffers_do_not_slow_an_operation: ALONE, dropped_streams_leave_nothing_behind: GREEDY];
 
 /// The driver calls, on the simulator, and the heap allocations of 1,000 rounds.
 fn cost(mut round: impl FnMut() -> Result<()>) -> (usize, usize) {
@@ -69,13 +69,9 @@ fn dropped_streams_leave_nothing_behind() -> Outcome {
     assert_flat("calls", early.0.0, late.0.0);
     assert_flat("allocations", early.0.1, late.0.1);
     assert!(late.1 < early.1 + (1 << 20), "the heap grew from {} to {}", early.1, late.1);
-    // Other processes may be using a real GPU.
-    assert!(
-        !sim::is_active() || late.2 < early.2 + 4096,
-        "device memory grew from {} to {}",
-        early.2,
-        late.2
-    );
+    // A GPU's pools grow in pieces of 32 MiB.
+    let slack = if sim::is_active() { 4096 } else { 64 << 20 };
+    assert!(late.2 <= early.2 + slack, "device memory grew from {} to {}", early.2, late.2);
     assert_eq!(first().run(|gpu| gpu.download(&total))?, [100_000]);
     Ok(())
 }

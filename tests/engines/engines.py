@@ -1,7 +1,9 @@
 #!/usr/bin/env python3
-"""The interpreter on the kernels of candle-kernels and mistralrs-quant, which this downloads and compiles.
+"""Our checks on the kernels of candle-kernels and mistralrs-quant, which this downloads and compiles.
 
-    engines.py load             how many load; at least 99% of those without tensor cores must
+    engines.py declare          no right declaration may get an error, and each wrong one must get exactly one
+    engines.py time             what that check adds to a compilation, for each file and for larger ones
+    engines.py load             how many load on the interpreter; at least 99% of those without tensor cores must
     engines.py run              launches those that launches.py knows, and prints what is reported
     engines.py gpu              runs those launches and the arithmetic sweep on this machine's Hopper GPU, compares the
                                 interpreter with that, and writes the sweep's fixture
@@ -15,7 +17,6 @@ For a GPU host without Rust, the last is three steps:
 
 import gzip
 import math
-import os
 import re
 import shutil
 import struct
@@ -23,15 +24,13 @@ import subprocess
 import sys
 import tarfile
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
+import declare
 from launches import Launch, launch_of, unpack
+from tools import DOWNLOADS as WORK, HERE, ROOT, compiled, in_parallel, run, tool, toolkit
 
-HERE = Path(__file__).resolve().parent
-ROOT = HERE.parents[2]
-WORK = ROOT / "tests/engines/target"
 PTX, JOBS = WORK / "ptx", WORK / "jobs"
 TENSOR_CORES = re.compile(r"\b(w?g?mma|ldmatrix|movmatrix)\.")
 # ptxas may fuse a `mul` and an `add` that have no rounding mode. The interpreter never does.
@@ -53,46 +52,19 @@ wait
 """
 
 
-def run(*command: str | Path, feed: str | None = None) -> str:
-    done = subprocess.run(command, input=feed, text=True, stdout=subprocess.PIPE, cwd=ROOT)
-    if done.returncode:
-        sys.exit(f"{command[0]} failed")
-    return done.stdout
-
-
 def jobs_tool(*arguments: str | Path) -> list[str]:
     return ["cargo", "run", "--quiet", "--release", "-p", "affinity-ptx", "--example", "jobs", "--", *arguments]
 
 
-def in_parallel(work, items) -> None:
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(work, items))
-
-
-@cache
-def toolkit() -> Path:
-    return Path(run(ROOT / "scripts/toolkit.sh").strip())
-
-
-def build(tool: str, target: Path, *arguments: str | Path) -> None:
+def build(name: str, target: Path, *arguments: str | Path) -> None:
     if not target.exists():
         target.parent.mkdir(parents=True, exist_ok=True)
-        run((toolkit() / "bin/nvcc").resolve().with_name(tool), *arguments, "-o", target.with_suffix(".new"))
+        run(tool(name), *arguments, "-o", target.with_suffix(".new"))
         target.with_suffix(".new").rename(target)
 
 
 def compile_all() -> list[Path]:
-    """With each engine's own options."""
-    run(ROOT / "tests/engines/prepare.sh")
-
-    def one(source: Path) -> None:
-        engine = source.relative_to(WORK).parts[0]
-        options = ["-std=c++17", "-O3", "-w", "--expt-relaxed-constexpr", "--expt-extended-lambda"]
-        options += ["--use_fast_math"] * (engine == "mistralrs-quant")
-        build("nvcc", PTX / f"{engine[:6]}-{source.stem}.ptx", "-ptx", "-arch=compute_89", *options, source)
-
-    in_parallel(one, [source for source in WORK.glob("[cm]*-*/**/*.cu") if "dummy" not in source.name])
-    return sorted(PTX.glob("*.ptx"))
+    return sorted(compiled().values())
 
 
 @cache
@@ -200,11 +172,13 @@ def compare(folder: Path) -> bool:
             counts[name][verdict] += 1
         print(f"{name}: {dict(counts[name])}")
     (JOBS / "sweep.bin").write_bytes(gzip.decompress((folder / "sweep.bin.gz").read_bytes()))
-    sweep = subprocess.run(jobs_tool("compare-sweep", JOBS / "sweep.bin", HERE.parent / "tests/sweep/hopper.txt"), cwd=ROOT)
+    sweep = subprocess.run(jobs_tool("compare-sweep", JOBS / "sweep.bin", ROOT / "affinity-core/ptx/tests/sweep/hopper.txt"), cwd=ROOT)
     return sweep.returncode == 0 and counts["unfused"]["bit for bit"] >= 300 and set(counts["unfused"]) <= {"bit for bit", "within the error"}
 
 
 match sys.argv[1:]:
+    case ["declare" | "time" as step]:
+        declare.main(declare.check if step == "declare" else declare.measure)
     case ["load"]:
         sys.exit(not load())
     case ["run"]:

@@ -1,4 +1,4 @@
-//! An application that gives one of our cuBLAS handles to cudarc's functions. `.ci/linking.sh` builds it
+//! An application that gives one of our cuBLAS handles to cudarc's functions. `scripts/linking.sh` builds it
 //! against stubs, whose handle is the version of the copy that made it.
 
 use affinity_core::{Device, Result};

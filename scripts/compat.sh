@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Builds a small application against affinity-core in the ways that users do. It needs no CUDA toolkit.
 #
-#   .ci/compat.sh [matrix] [package] [git] [nvcc] [msrv]     with no argument, all five
+#   scripts/compat.sh [matrix] [package] [git] [nvcc] [msrv]     with no argument, all five
 #
 # COMPAT_ONLY=REGEX   builds the rows of the matrix that match, as in '0.19.8 cuda-12000 .* all', in place of
 #                     a third of them that has each pair of choices
@@ -16,7 +16,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 app=$work/app
 mkdir "$app"
-cp -R "$root/.ci/compat/src" "$app"
+cp -R "$root/scripts/compat/src" "$app"
 
 checkout="path = \"$root/affinity-core\""
 oldest_cudarc=$(sed -n 's/^cudarc = { version = "\([^"]*\)".*/\1/p' "$root/affinity-core/Cargo.toml")

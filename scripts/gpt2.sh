@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs distilgpt2 on simulated devices, and then on folders and prompts that must be refused.
 set -euo pipefail
-cd "$(dirname "$0")"
+cd "$(dirname "$0")/../examples/gpt2"
 CUDA_HOME=$(../../scripts/toolkit.sh)
 export CUDA_HOME AFFINITY_DEVICES=sim:1 RUST_BACKTRACE=0
 model=$(./download.sh)

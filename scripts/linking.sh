@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Checks that `with_raw` lends a handle only from the copy of cuBLAS that cudarc calls, with stubs for CUDA.
 #
-#   .ci/linking.sh [MODE..]     cudarc's link modes; with no argument, the two that link
+#   scripts/linking.sh [MODE..]     cudarc's link modes; with no argument, the two that link
 set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
@@ -11,7 +11,7 @@ export CUDARC_CUDA_VERSION=12080
 work=$CARGO_TARGET_DIR/linking
 rm -rf "$work"
 mkdir -p "$work/lib" "$work/found"
-cp -R "$root/.ci/linking/src" "$work"
+cp -R "$root/scripts/linking/src" "$work"
 cd "$work"
 
 # stub TABLE MAJOR OPTION..: compiles a stub with the functions that the file TABLE declares.

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs unsafe code under Miri, on the simulator. It needs rustup's nightly toolchain, and adds Miri to that.
 #
-#   .ci/miri.sh [CASE..]     cases of the suite, in place of those below
+#   scripts/miri.sh [CASE..]     cases of the suite, in place of those below
 set -euo pipefail
 cd "$(dirname "$0")/.."
 unset AFFINITY_DEVICES AFFINITY_MEMORY_POOL

@@ -1,4 +1,4 @@
-//! A user's application, which `.ci/compat.sh` gives a manifest and builds outside the workspace.
+//! A user's application, which `scripts/compat.sh` gives a manifest and builds outside the workspace.
 
 use std::error::Error;
 
