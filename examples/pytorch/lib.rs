@@ -78,7 +78,7 @@ pub unsafe extern "C" fn two_products(
             unsafe { (stream.borrow_raw(x, n * n)?, stream.borrow_raw_mut(y, n * n)?) };
         stream.try_run(|gpu| {
             let (shape, mut hidden) = (Gemm::new(n, n, n), gpu.scratch::<f32>(n * n)?);
-            gpu.blas_lt()?.matmul_ex(shape, &x, &x, &mut hidden, Epilogue::new().relu())?;
+            gpu.blas_lt()?.matmul(shape, &x, &x, &mut hidden, Epilogue::new().relu())?;
             gpu.blas()?.gemm(shape, &hidden, &x, &mut y)
         })
     };

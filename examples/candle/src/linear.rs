@@ -32,9 +32,9 @@ impl Linear {
         if let Some(scales) = self.scales.as_ref().map(Tensor::storage_and_layout) {
             let scales = gpu.borrow_cudarc(&view::<f32>(&scales)?)?;
             let (of_x, of_w) = (scales.try_slice(..1)?, scales.try_slice(1..)?);
-            blas_lt.matmul_ex(shape, &x, &w, &mut y, epilogue.scales(&of_x, &of_w))?;
+            blas_lt.matmul(shape, &x, &w, &mut y, epilogue.scales(&of_x, &of_w))?;
         } else {
-            blas_lt.matmul_ex(shape, &x, &w, &mut y, epilogue)?;
+            blas_lt.matmul(shape, &x, &w, &mut y, epilogue)?;
         }
         let y = CudaStorage::wrap_cuda_slice(y.into_cudarc(&dev.cuda_stream())?, dev.clone());
         Ok(Tensor::from_storage(Storage::Cuda(y), (m, n), BackpropOp::none(), false))

@@ -104,6 +104,6 @@ pub fn predict<const N: usize>(
     token: &mut DeviceSlice<N, u32>,
 ) -> Result<()> {
     let shape = Gemm::new(1, logits.len(), x.len()).transpose_b();
-    blas.gemm_ex(shape, &normalise(gpu, norm, x)?, &embedding.words, logits)?;
+    blas.gemm(shape, &normalise(gpu, norm, x)?, &embedding.words, logits)?;
     kernels::argmax(gpu, logits, token)
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use affinity_core::blas::Gemm;
+use affinity_core::blas_lt::Epilogue;
 use affinity_core::cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
 use affinity_core::cudarc::driver::{CudaGraph, CudaStream};
 use affinity_core::{Bound, Device, ErrorKind, Graph, Result, Stream, handle, sim};
@@ -90,7 +91,7 @@ fn each_graph_has_its_own_handles() -> Outcome {
     let mut seen = Vec::new();
     let mut step = |gpu: &Device<0, Bound>| {
         gpu.blas()?.gemm(one, &x, &x, &mut y)?;
-        gpu.blas_lt()?.matmul(one, &x, &x, &x, &mut y)?;
+        gpu.blas_lt()?.matmul(one, &x, &x, &mut y, Epilogue::new().bias(&x))?;
         seen.push(gpu.blas()?.with_raw(|handle, _| Ok(handle.addr()))?);
         seen.push(gpu.blas_lt()?.with_raw(|_, workspace, _| Ok(workspace.addr()))?);
         Ok(())
@@ -193,7 +194,13 @@ fn cudarc_captures_libraries_and_allocations() -> Outcome {
             let (shape, mut hidden, mut out) =
                 (Gemm::new(16, 16, 16), gpu.scratch(1 << 20)?, gpu.scratch(256)?);
             gpu.blas()?.gemm(shape, &gpu.borrow_cudarc(&x)?, &weights, &mut hidden)?;
-            gpu.blas_lt()?.matmul(shape, &hidden, &weights, &weights.slice(..16), &mut out)?;
+            gpu.blas_lt()?.matmul(
+                shape,
+                &hidden,
+                &weights,
+                &mut out,
+                Epilogue::new().bias(&weights.slice(..16)),
+            )?;
             Ok(stream.memcpy_dtod(&out.into_cudarc(&stream)?, &mut y)?)
         })?;
         drop(weights);

@@ -2,6 +2,7 @@
 
 use affinity_core::ErrorKind::Capture;
 use affinity_core::blas::{Gemm, Gemv};
+use affinity_core::blas_lt::Epilogue;
 use affinity_core::dnn::Conv2d;
 use affinity_core::fft::{Plan, RealPlan, Shape};
 use affinity_core::rand::Generator;
@@ -31,7 +32,13 @@ fn each_librarys_first_call_can_be_captured() -> Outcome {
             gpu.blas()?.gemm(Gemm::new(2, 2, 2), &x, &x, &mut square)?;
             gpu.blas()?.axpy(1.0, &x, &mut square)?;
             gpu.blas()?.gemv(Gemv::new(2, 2), &x, &bias, &mut sums)?;
-            gpu.blas_lt()?.matmul(Gemm::new(2, 2, 2), &x, &x, &bias, &mut biased)?;
+            gpu.blas_lt()?.matmul(
+                Gemm::new(2, 2, 2),
+                &x,
+                &x,
+                &mut biased,
+                Epilogue::new().bias(&bias),
+            )?;
             gpu.sparse()?.spmv(1.0, &matrix, &x, 0.0, &mut picked)?;
             gpu.dnn()?.conv2d(Conv2d::new([1, 1, 2, 2], [1, 1, 1, 2]), &x, &bias, &mut filtered)?;
             gpu.dnn()?.softmax(2, &x, &mut weights)?;

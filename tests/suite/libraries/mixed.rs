@@ -32,8 +32,8 @@ fn halves_keep_their_sums_in_f32() -> Outcome {
         first().run(|gpu| {
             let (ones, mut c) =
                 (gpu.upload(&[narrow(1.0); 2 * 4099])?, gpu.upload(&[0.25_f32; 2])?);
-            gpu.blas()?.gemm_ex(Gemm::new(1, 1, 4099).beta(1), &ones.slice(1..), &ones, &mut c)?;
-            gpu.blas()?.gemm_ex(Gemm::new(1, 1, 4099).batch(2).beta(1), &ones, &ones, &mut c)?;
+            gpu.blas()?.gemm(Gemm::new(1, 1, 4099).beta(1), &ones.slice(1..), &ones, &mut c)?;
+            gpu.blas()?.gemm(Gemm::new(1, 1, 4099).batch(2).beta(1), &ones, &ones, &mut c)?;
             assert_eq!(gpu.download(&c)?, [8198.25, 4099.25]);
             Ok(())
         })
@@ -64,7 +64,7 @@ fn integers_in_each_layout_and_size() -> Outcome {
                     };
                     let mut c = gpu.upload(&shifted(&old.repeat(batch), |value| value as i32))?;
                     let (a, b) = (bytes(&a)?, bytes(b)?);
-                    let done = gpu.blas()?.gemm_ex(
+                    let done = gpu.blas()?.gemm(
                         shape.batch(batch),
                         &a.slice(1..),
                         &b.slice(1..),
@@ -90,7 +90,7 @@ fn integers_that_cublas_may_lack_are_refused() -> Outcome {
             (Gemm::new(4, 4, 4).alpha(0.5), "the factor 0.5"),
             (Gemm::new(4, 4, 4).beta(3e9), "fit an `i32`"),
         ] {
-            refused(gpu.blas()?.gemm_ex(shape, &a, &a, &mut c), ErrorKind::InvalidInput, &[phrase]);
+            refused(gpu.blas()?.gemm(shape, &a, &a, &mut c), ErrorKind::InvalidInput, &[phrase]);
         }
         Ok(())
     })
@@ -123,7 +123,7 @@ fn each_epilogue_in_each_pair_of_types() -> Outcome {
                     Gemm::new(m, n, k).transpose_b().alpha(alpha).beta(0.5),
                     gpu.upload(&shifted(&old, output))?,
                 );
-                let done = gpu.blas_lt()?.matmul_ex(
+                let done = gpu.blas_lt()?.matmul(
                     shape,
                     &x.slice(1..),
                     &w.slice(1..),
@@ -174,20 +174,16 @@ fn fp8_that_tensor_cores_lack_is_refused() -> Outcome {
             (linear(3, 16), plain, "of 3 elements for `c`; pad to a multiple of 4"),
             (linear(16, 16), plain.bias(&floats), "no bias for fp8"),
         ] {
-            refused(
-                lt.matmul_ex(shape, &a, &a, &mut c, epilogue),
-                ErrorKind::InvalidInput,
-                &[phrase],
-            );
+            refused(lt.matmul(shape, &a, &a, &mut c, epilogue), ErrorKind::InvalidInput, &[phrase]);
         }
         let scaled = plain.scales(&floats, &floats);
         refused(
-            lt.matmul_ex(linear(16, 16), &a, &a, &mut c, scaled),
+            lt.matmul(linear(16, 16), &a, &a, &mut c, scaled),
             ErrorKind::LengthMismatch,
             &["`scales`"],
         );
         refused(
-            lt.matmul_ex(linear(1, 1), &floats, &floats, &mut c, scaled),
+            lt.matmul(linear(1, 1), &floats, &floats, &mut c, scaled),
             ErrorKind::InvalidInput,
             &["only for fp8"],
         );

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use affinity_core::ErrorKind::{Library, WrongDevice};
 use affinity_core::blas::{Gemm, Gemv};
+use affinity_core::blas_lt::Epilogue;
 use affinity_core::cudarc::driver::sys::CUstream;
 use affinity_core::dnn::Conv2d;
 use affinity_core::fft::{Plan, RealPlan, Shape};
@@ -233,7 +234,7 @@ fn values_of_another_device_are_refused() -> Outcome {
             ("buffer", blas.dot(&x, &far).map(drop)),
             ("buffer", blas.gemv(Gemv::new(1, 1), &x, &far, &mut y)),
             ("buffer", blas.gemm(Gemm::new(1, 1, 0), &x, &x, &mut far_out)),
-            ("buffer", gpu.blas_lt()?.matmul(one, &x, &x, &far, &mut y)),
+            ("buffer", gpu.blas_lt()?.matmul(one, &x, &x, &mut y, Epilogue::new().bias(&far))),
             ("buffer", gpu.solver()?.lu_solve(1, &x, &mut far_out)),
             ("buffer", gpu.sparse()?.spmv(1.0, &own, &far, 0.0, &mut y)),
             ("buffer", gpu.dnn()?.conv2d(tap, &x, &far, &mut y)),

@@ -2,6 +2,7 @@
 
 use affinity_core::ErrorKind;
 use affinity_core::blas::{Element, Gemm};
+use affinity_core::blas_lt::Epilogue;
 use half::{bf16, f16};
 
 use super::{assert_close, small};
@@ -87,7 +88,13 @@ impl Trial {
             let (bias, mut c) = (upload(bias)?, upload(store(&c, by_column, gap))?);
             let (a, b, mut target) = (a.slice(offset..), b.slice(offset..), c.slice_mut(offset..));
             if self.with_bias {
-                gpu.blas_lt()?.matmul(shape, &a, &b, &bias.slice(offset..), &mut target)?;
+                gpu.blas_lt()?.matmul(
+                    shape,
+                    &a,
+                    &b,
+                    &mut target,
+                    Epilogue::new().bias(&bias.slice(offset..)),
+                )?;
             } else {
                 gpu.blas()?.gemm(shape, &a, &b, &mut target)?;
             }
@@ -136,9 +143,10 @@ fn matmul_of_thin_and_empty_shapes() -> Outcome {
     first().run(|gpu| {
         let (lt, none, bias) = (gpu.blas_lt()?, gpu.zeros(0)?, gpu.upload(&[1.0, 2.0])?);
         let mut c = gpu.upload(&[f32::NAN; 4])?;
-        lt.matmul(Gemm::new(2, 2, 0), &none, &none, &bias, &mut c)?;
-        lt.matmul(Gemm::new(0, 2, 1), &none, &bias, &bias, &mut c)?;
-        let short = lt.matmul(Gemm::new(1, 3, 0), &none, &none, &bias, &mut c);
+        lt.matmul(Gemm::new(2, 2, 0), &none, &none, &mut c, Epilogue::new().bias(&bias))?;
+        lt.matmul(Gemm::new(0, 2, 1), &none, &bias, &mut c, Epilogue::new().bias(&bias))?;
+        let short =
+            lt.matmul(Gemm::new(1, 3, 0), &none, &none, &mut c, Epilogue::new().bias(&bias));
         refused(short, ErrorKind::LengthMismatch, &["3 elements in `bias`"]);
         assert_eq!(gpu.download(&c)?, [1.0, 2.0, 1.0, 2.0]);
         Ok(())
@@ -150,7 +158,7 @@ fn zero_factors_hide_nan_and_keep_the_bias() -> Outcome {
         let (nan, bias) = (gpu.upload(&[f64::NAN; 32 * 24])?, gpu.upload(&[5.0; 16])?);
         let mut c = gpu.upload(&[1.0; 42])?;
         let shape = Gemm::new(1, 16, 32).beta(1).batch(2).leading(32, 16, 24).strides(0, 0, 26);
-        gpu.blas_lt()?.matmul(shape.alpha(0), &nan, &nan, &bias, &mut c)?;
+        gpu.blas_lt()?.matmul(shape.alpha(0), &nan, &nan, &mut c, Epilogue::new().bias(&bias))?;
         assert_eq!(gpu.download(&c)?, [&[6.0; 16][..], &[1.0; 10], &[6.0; 16]].concat());
 
         // The last is zero once it is an `f32`.

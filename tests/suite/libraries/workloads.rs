@@ -1,6 +1,7 @@
 //! One small job for each library, whose result depends on a number and is checked.
 
 use affinity_core::blas::Gemm;
+use affinity_core::blas_lt::Epilogue;
 use affinity_core::dnn::Conv2d;
 use affinity_core::fft::{Plan, Shape};
 use affinity_core::rand::Generator;
@@ -25,7 +26,7 @@ pub fn blas(gpu: &Device<ANY, Bound>, v: f32) -> Result<()> {
 pub fn blas_lt(gpu: &Device<ANY, Bound>, v: f32) -> Result<()> {
     let (a, bias) = (gpu.upload(&[v, 1.0, 0.0, 2.0])?, gpu.upload(&[10.0, 20.0])?);
     let mut c = gpu.scratch(4)?;
-    gpu.blas_lt()?.matmul(Gemm::new(2, 2, 2), &a, &a, &bias, &mut c)?;
+    gpu.blas_lt()?.matmul(Gemm::new(2, 2, 2), &a, &a, &mut c, Epilogue::new().bias(&bias))?;
     assert_eq!(gpu.download(&c)?, [v * v + 10.0, v + 22.0, 10.0, 24.0]);
     Ok(())
 }

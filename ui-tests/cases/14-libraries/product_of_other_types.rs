@@ -10,7 +10,7 @@ use half::f16;
 
 #[on_device(handles(blas))]
 fn square(gpu: &Device<0>, a: &DeviceSlice<0, f16>, c: &mut DeviceSlice<0, f64>) -> Result<()> {
-    blas.gemm_ex(Gemm::new(4, 4, 4), a, a, c) // <- here
+    blas.gemm(Gemm::new(4, 4, 4), a, a, c) // <- here
 }
 
 fn main() {}

@@ -1,6 +1,6 @@
 //! Products with a matrix.
 
-use super::{Api, Blas, Element, Gemm, Input, Output, types};
+use super::{Api, Blas, Gemm, Input, Output, types};
 use crate::driver::host::HostMemory;
 use crate::libraries::aligned;
 use crate::libraries::element::{Factor, Number, blend, by_precision, pointer};
@@ -116,30 +116,15 @@ impl<const N: usize, S: Active> Blas<'_, N, S> {
     }
 
     /// Queues a matrix product, or a [batch](Gemm::batch) of them.
-    #[inline]
-    pub fn gemm<T: Element>(
-        &self,
-        shape: Gemm,
-        a: &(impl Buffer<N, T> + ?Sized),
-        b: &(impl Buffer<N, T> + ?Sized),
-        c: &mut (impl BufferMut<N, T> + ?Sized),
-    ) -> Result<()> {
-        let (a, b, c) = (a.as_device_slice(), b.as_device_slice(), c.as_device_slice_mut());
-        self.check_slots([a.slot(), b.slot(), c.slot()])?;
-        let product = shape.check("gemm", [a.len(), b.len(), c.len()])?;
-        if product.is_empty() || product.has_no_terms::<T>() {
-            return self.degenerate::<T, T>(product, c);
-        }
-        self.multiply(product, a, b, c)
-    }
-
-    /// [`gemm`](Self::gemm) with a result of another type: `f32` from `f16` or `bf16`, or `i32` from `i8`.
+    ///
+    /// The result has the inputs' type, or is `f32` from `f16` or `bf16`, or `i32` from `i8`. Where Rust cannot infer
+    /// which is meant, name the buffer's type, as in `gpu.scratch::<f16>(len)`.
     ///
     /// For `i8`, the stored rows of `a` and `b`, their leading dimensions and their strides are multiples of
     /// 4, and `alpha` and `beta` are whole. A row-major `a` is not transposed, nor a column-major `b`.
     /// With a `k` below 128, transpose the other: cuBLAS otherwise needs a call for each 16 rows of a row-major result.
     #[inline]
-    pub fn gemm_ex<T: Input<C>, C: Output>(
+    pub fn gemm<T: Input<C>, C: Output>(
         &self,
         shape: Gemm,
         a: &(impl Buffer<N, T> + ?Sized),
@@ -149,9 +134,9 @@ impl<const N: usize, S: Active> Blas<'_, N, S> {
         let (a, b, c, gpu) =
             (a.as_device_slice(), b.as_device_slice(), c.as_device_slice_mut(), self.gpu);
         self.check_slots([a.slot(), b.slot(), c.slot()])?;
-        let product = shape.check("gemm_ex", [a.len(), b.len(), c.len()])?;
+        let product = shape.check("gemm", [a.len(), b.len(), c.len()])?;
         if T::IS_INTEGER && !product.is_empty() {
-            types::check_integers("gemm_ex", &product)?;
+            types::check_integers(&product)?;
         }
         if product.is_empty() || product.has_no_terms::<C>() {
             return self.degenerate::<T, C>(product, c);

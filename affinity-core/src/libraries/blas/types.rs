@@ -58,21 +58,21 @@ macro_rules! integers {
 integers!(i8: 3, i32: 10);
 
 /// Refuses on every back end the products of `i8` for which cuBLAS has kernels only at some sizes.
-pub(super) fn check_integers(call: &str, product: &Product) -> Result<()> {
+pub(super) fn check_integers(product: &Product) -> Result<()> {
     #[expect(clippy::float_cmp, reason = "it asks whether the value is exact")]
     let is_whole = |factor: &f64| f64::from(i32::narrow(*factor)) == *factor;
     if let Some(factor) = [product.alpha, product.beta].into_iter().find(|factor| !is_whole(factor))
     {
         return Err(Error::invalid(format!(
-            "`{call}` of integers was given the factor {factor}; make `alpha` and `beta` whole numbers that fit an `i32`"
+            "`gemm` of integers was given the factor {factor}; make `alpha` and `beta` whole numbers that fit an `i32`"
         )));
     }
     if product.b.is_transposed() {
         return Err(Error::invalid(format!(
-            "`{call}` of integers cannot transpose a row-major `a`, or a column-major `b`; store that matrix as it is used"
+            "`gemm` of integers cannot transpose a row-major `a`, or a column-major `b`; store that matrix as it is used"
         )));
     }
-    product.check_multiples(call, "`i8`", [4, 4, 1])
+    product.check_multiples("gemm", "`i8`", [4, 4, 1])
 }
 
 /// A checked product of `i8` in parts that cuBLAS takes. Unless `A` is transposed, it has no kernel for a short `k`

@@ -33,7 +33,7 @@ impl Activation {
     }
 }
 
-/// The steps that [`matmul_ex`](super::BlasLt::matmul_ex) fuses with a product whose result has elements
+/// The steps that [`matmul`](super::BlasLt::matmul) fuses with a product whose result has elements
 /// of type `C`. It starts with none.
 #[must_use]
 pub struct Epilogue<'a, const N: usize, C> {

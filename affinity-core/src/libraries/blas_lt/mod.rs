@@ -1,12 +1,13 @@
 //! cuBLASLt: matrix products with a fused bias or activation, and in fp8. Start at [`Device::blas_lt`].
 //!
 //! ```
-//! # use affinity_core::{Device, blas_lt::Gemm};
+//! # use affinity_core::{Device, blas_lt::{Epilogue, Gemm}};
 //! # affinity_core::configure("sim:1")?;
 //! Device::<0>::open()?.run(|gpu| {
 //!     let (x, weights) = (gpu.upload(&[1.0f32, 2.0])?, gpu.upload(&[1.0, 0.0, 3.0, 4.0])?);
 //!     let (bias, mut y) = (gpu.upload(&[0.5, 0.25])?, gpu.scratch(2)?);
-//!     gpu.blas_lt()?.matmul(Gemm::new(1, 2, 2).transpose_b(), &x, &weights, &bias, &mut y)?;
+//!     let shape = Gemm::new(1, 2, 2).transpose_b();
+//!     gpu.blas_lt()?.matmul(shape, &x, &weights, &mut y, Epilogue::new().bias(&bias))?;
 //!     assert_eq!(gpu.download(&y)?, [1.5, 11.25]);
 //!     Ok::<(), affinity_core::Error>(())
 //! })?;
@@ -54,22 +55,6 @@ impl<const N: usize, S> Device<N, S> {
 }
 
 impl<'a, const N: usize, S: Active> BlasLt<'a, N, S> {
-    /// Queues `C = alpha * A * B + beta * C + bias`.
-    ///
-    /// `bias` has `n` elements and is added to each row. For a [column-major](Gemm::column_major)
-    /// shape it has `m`, and is added to each column.
-    pub fn matmul<T: Element>(
-        &self,
-        shape: Gemm,
-        a: &(impl Buffer<N, T> + ?Sized),
-        b: &(impl Buffer<N, T> + ?Sized),
-        bias: &(impl Buffer<N, T> + ?Sized),
-        c: &mut (impl BufferMut<N, T> + ?Sized),
-    ) -> Result<()> {
-        let (a, b, c) = (a.as_device_slice(), b.as_device_slice(), c.as_device_slice_mut());
-        self.checked("matmul", shape, [a, b], c, Epilogue::new().bias(bias))
-    }
-
     /// Queues `C = activation(alpha * A * B + beta * C + bias)`, with [those steps](Epilogue) that are given,
     /// and with a result of [its own type](Input).
     ///
@@ -84,13 +69,13 @@ impl<'a, const N: usize, S: Active> BlasLt<'a, N, S> {
     ///     let (x, w) = (gpu.upload(&[F8E4M3::ONE; 16])?, gpu.upload(&[F8E4M3::ONE; 4 * 16])?);
     ///     let (x_scale, w_scale, mut y) = (gpu.upload(&[0.5])?, gpu.upload(&[3.0])?, gpu.scratch::<f32>(4)?);
     ///     let epilogue = Epilogue::new().scales(&x_scale, &w_scale).relu();
-    ///     gpu.blas_lt()?.matmul_ex(Gemm::new(1, 4, 16).transpose_b(), &x, &w, &mut y, epilogue)?;
+    ///     gpu.blas_lt()?.matmul(Gemm::new(1, 4, 16).transpose_b(), &x, &w, &mut y, epilogue)?;
     ///     assert_eq!(gpu.download(&y)?, [24.0; 4]);
     ///     Ok::<(), affinity_core::Error>(())
     /// })?;
     /// # Ok::<(), affinity_core::Error>(())
     /// ```
-    pub fn matmul_ex<T: Input<C>, C: Element>(
+    pub fn matmul<T: Input<C>, C: Element>(
         &self,
         shape: Gemm,
         a: &(impl Buffer<N, T> + ?Sized),
@@ -99,27 +84,16 @@ impl<'a, const N: usize, S: Active> BlasLt<'a, N, S> {
         epilogue: Epilogue<'_, N, C>,
     ) -> Result<()> {
         let (a, b, c) = (a.as_device_slice(), b.as_device_slice(), c.as_device_slice_mut());
-        self.checked("matmul_ex", shape, [a, b], c, epilogue)
-    }
-
-    fn checked<T: Number, C: Number>(
-        self,
-        call: &str,
-        shape: Gemm,
-        [a, b]: [&DeviceSlice<N, T>; 2],
-        c: &mut DeviceSlice<N, C>,
-        epilogue: Epilogue<'_, N, C>,
-    ) -> Result<()> {
         let (gpu, Epilogue { bias, scales, activation }) = (self.gpu, epilogue);
         let slots = [a.slot(), b.slot(), c.slot()].into_iter().chain(bias.map(DeviceSlice::slot));
         let mut slots = slots.chain(scales.into_iter().flatten().map(DeviceSlice::slot));
         slots.try_for_each(|slot| gpu.check_slot("buffer", slot))?;
-        let product = shape.check(call, [a.len(), b.len(), c.len()])?;
-        bias.map_or(Ok(()), |bias| exactly(call, "bias", bias.len(), count(product.m)))?;
+        let product = shape.check("matmul", [a.len(), b.len(), c.len()])?;
+        bias.map_or(Ok(()), |bias| exactly("matmul", "bias", bias.len(), count(product.m)))?;
         if product.is_empty() {
             return Ok(());
         }
-        types::check::<N, T, C>(call, &product, &epilogue)?;
+        types::check::<N, T, C>(&product, &epilogue)?;
         let bias_copy = bias.map_or(Ok(None), |bias| aligned::input(gpu, bias))?;
         let bias = bias_copy.as_deref().or(bias);
         aligned::update(gpu, c, |c| {

@@ -45,18 +45,17 @@ impl Number for F8E4M3 {
 
 /// Refuses on every back end what the tensor cores cannot do.
 pub(super) fn check<const N: usize, T: Number, C: Number>(
-    call: &str,
     product: &Product,
     epilogue: &Epilogue<'_, N, C>,
 ) -> Result<()> {
-    let refuse = |why: &str| Err(Error::invalid(format!("`{call}` {why}")));
+    let refuse = |why: &str| Err(Error::invalid(format!("`matmul` {why}")));
     if T::DATA_TYPE != F8E4M3::DATA_TYPE {
         return epilogue
             .scales
             .map_or(Ok(()), |_| refuse("takes scales only for fp8 inputs; use `Gemm::alpha`"));
     }
     for scale in epilogue.scales.iter().flatten() {
-        exactly(call, "scales", scale.len(), 1)?;
+        exactly("matmul", "scales", scale.len(), 1)?;
     }
     if epilogue.bias.is_some() && C::DATA_TYPE == f32::DATA_TYPE {
         return refuse(
@@ -69,5 +68,5 @@ pub(super) fn check<const N: usize, T: Number, C: Number>(
              and use `Gemm::new(m, n, k).transpose_b()`",
         );
     }
-    product.check_multiples(call, "fp8", [16, 16, 16 / size_of::<C>()])
+    product.check_multiples("matmul", "fp8", [16, 16, 16 / size_of::<C>()])
 }

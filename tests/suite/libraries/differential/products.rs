@@ -2,6 +2,7 @@
 
 use affinity_core::Float;
 use affinity_core::blas::{Element, Gemm, Gemv, MathMode};
+use affinity_core::blas_lt::Epilogue;
 use half::{bf16, f16};
 
 use super::draw::times;
@@ -118,7 +119,13 @@ fn product<T: Element + Real>(gpu: &Gpu, draw: &mut Draw, has_bias: bool) -> Out
     let mut c = Operand::output(gpu, draw, &c)?;
     if has_bias {
         let bias = Operand::input(gpu, draw, &bias)?;
-        gpu.blas_lt()?.matmul(shape, &a.view(), &b.view(), &bias.view(), &mut c.view_mut())?;
+        gpu.blas_lt()?.matmul(
+            shape,
+            &a.view(),
+            &b.view(),
+            &mut c.view_mut(),
+            Epilogue::new().bias(&bias.view()),
+        )?;
     } else {
         gpu.blas()?.math_mode(mode).gemm(shape, &a.view(), &b.view(), &mut c.view_mut())?;
     }
