@@ -108,8 +108,7 @@ pub use device::token::Device;
 pub use device::value::{DeviceValue, Locked, Untagged};
 pub use graph::Graph;
 pub use kernel::{Dimensions, Grid, Variable};
-#[allow(unused_imports, reason = "which libraries there are depends on the features")]
-pub use libraries::exports::*;
+pub use libraries::*;
 pub use memory::buffer::{Buffer, BufferMut, SameDevice};
 pub use memory::peer::Route;
 pub use memory::pinned::PinnedVec;

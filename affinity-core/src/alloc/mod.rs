@@ -45,7 +45,7 @@ pub(crate) fn allocate(queue: &Queue, bytes: usize) -> Result<Arc<Resource>> {
 }
 
 /// Allocates what a library handle keeps, which outlives the capture that may first need it.
-#[allow(dead_code, reason = "only the library features have workspaces")]
+#[cfg(feature = "_library")]
 pub(crate) fn allocate_workspace(queue: &Queue, bytes: usize) -> Result<Arc<Resource>> {
     allocate(if queue.is_capture() { Queue::root_of(queue.slot) } else { queue }, bytes)
 }

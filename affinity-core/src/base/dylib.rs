@@ -31,6 +31,7 @@ impl Dylib {
     /// The order is cudarc's, so that its `sys` functions come from the same file: the one that it is
     /// linked to, the name without a version, the major version that cudarc was built for, then a fixed
     /// list. Ours is longer, and leaves out what is too new for the driver or the GPUs.
+    #[cfg(any(test, feature = "_library", feature = "nccl", feature = "nvtx"))]
     pub(crate) fn open(title: &'static str, stem: &str) -> Result<Self> {
         let gpus = versions::gpus();
         let oldest = gpus.iter().copied().min();

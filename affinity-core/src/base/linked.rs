@@ -145,7 +145,7 @@ fn imported_by(file: &Path, name: &str) -> Option<*const c_void> {
 ///
 /// `static-linking` always links the whole CUDA runtime. Where that cannot be looked for, a linked
 /// library that is not a shared one is taken to be static.
-#[allow(dead_code, reason = "only the library features ask")]
+#[cfg(any(feature = "_library", feature = "nccl"))]
 pub(crate) fn is_static(stem: &str) -> bool {
     // cudarc does not name this function of the runtime.
     let runtime = weak_function!("__cudaRegisterFatBinary");

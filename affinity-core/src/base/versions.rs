@@ -23,6 +23,7 @@ pub(crate) fn set_gpus(capabilities: Vec<(u32, u32)>) {
     GPUS.get_or_init(|| capabilities);
 }
 
+#[cfg(any(test, feature = "_library", feature = "nccl", feature = "nvtx"))]
 pub(super) fn gpus() -> &'static [(u32, u32)] {
     GPUS.get().map_or(&[], Vec::as_slice)
 }

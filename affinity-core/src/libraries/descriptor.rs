@@ -1,9 +1,6 @@
 //! Descriptors, which tell a library about an operand or an operation.
-#![allow(dead_code, unused_imports, unused_macros, reason = "it depends on the features")]
 
-use super::library::{Library, Status};
-use super::object::Object;
-use crate::Result;
+use super::library::Status;
 
 /// A description of an operand or an operation, which lives on the host for one call.
 #[derive(Default)]
@@ -14,15 +11,9 @@ pub(crate) struct Descriptor {
 
 impl Descriptor {
     /// # Safety
-    /// If `create` succeeds it has written a descriptor, which `destroy` destroys.
-    pub(crate) unsafe fn new<L: Library>(
-        object: &Object<L>,
-        name: &str,
-        create: impl FnOnce(&mut usize) -> Status,
-        destroy: unsafe extern "C" fn(usize) -> Status,
-    ) -> Result<Self> {
-        let mut raw = 0;
-        object.check(name, create(&mut raw)).map(|()| Self { raw, destroy: Some(destroy) })
+    /// `raw` is a live descriptor that nothing else has, and `destroy` destroys it.
+    pub(crate) unsafe fn new(raw: usize, destroy: unsafe extern "C" fn(usize) -> Status) -> Self {
+        Self { raw, destroy: Some(destroy) }
     }
 }
 
@@ -38,13 +29,18 @@ impl Drop for Descriptor {
 /// Makes a [`Descriptor`] with a function whose first parameter receives it. It goes in an `unsafe`
 /// block.
 macro_rules! descriptor {
-    ($object:expr, $api:ident.$create:ident($($argument:expr),* $(,)?), $destroy:ident) => {
-        $crate::libraries::descriptor::Descriptor::new(
-            $object,
-            stringify!($create),
-            |raw| ($api.$create)(raw, $($argument),*),
-            $api.$destroy,
-        )
-    };
+    ($object:expr, $api:ident.$create:ident($($argument:expr),* $(,)?), $destroy:ident) => {{
+        let mut raw = 0;
+        let made = $object.check(stringify!($create), ($api.$create)(&raw mut raw, $($argument),*));
+        made.map(|()| $crate::libraries::descriptor::Descriptor::new(raw, $api.$destroy))
+    }};
 }
 pub(crate) use descriptor;
+
+/// Calls a function of a table, and checks its status. It goes in an `unsafe` block.
+macro_rules! checked {
+    ($object:expr, $api:ident.$function:ident($($argument:expr),* $(,)?)) => {
+        $object.check(stringify!($function), ($api.$function)($($argument),*))
+    };
+}
+pub(crate) use checked;

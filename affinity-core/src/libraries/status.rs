@@ -1,5 +1,4 @@
 //! Turning a library's status into an error.
-#![allow(dead_code, reason = "it depends on the features")]
 
 use super::library::{Library, Status};
 use crate::context::slot::Slot;

@@ -1,5 +1,4 @@
 //! The values that `gpu.blas()` and its siblings give.
-#![allow(unused_imports, unused_macros, reason = "it depends on the features")]
 
 /// Implements `Clone`, `Copy` and `Debug` for a library's value, which has its token in `gpu`.
 macro_rules! library_value {

@@ -61,7 +61,7 @@ impl<'a> Use<'a> {
     }
 
     /// The same use, not yet begun.
-    #[allow(dead_code, reason = "only the library features add to a list of uses")]
+    #[cfg(feature = "_library")]
     pub(crate) fn again(&self) -> Self {
         Self {
             range: self.range.clone(),

@@ -10,6 +10,7 @@ use crate::common::{first, refused};
 use crate::harness::{Outcome, cases};
 
 cases![
+    a_result_takes_its_type_from_float_inputs,
     halves_keep_their_sums_in_f32,
     integers_in_each_layout_and_size,
     integers_that_cublas_may_lack_are_refused,
@@ -25,6 +26,17 @@ fn product([m, n, k]: [usize; 3], a: &[f64], b: &[f64]) -> Vec<f64> {
 /// The values after one that is not used, so that a view of them is misaligned.
 fn shifted<T>(values: &[f64], narrow: fn(f64) -> T) -> Vec<T> {
     [1.0].iter().chain(values).map(|&value| narrow(value)).collect()
+}
+
+fn a_result_takes_its_type_from_float_inputs() -> Outcome {
+    first().run(|gpu| {
+        let (shape, x) = (Gemm::new(1, 1, 1), gpu.upload(&[3.0])?);
+        let (mut hidden, mut y) = (gpu.scratch(1)?, gpu.zeros(1)?);
+        gpu.blas()?.gemm(shape, &x, &x, &mut hidden)?;
+        gpu.blas_lt()?.matmul(shape, &hidden, &hidden, &mut y, Epilogue::new())?;
+        assert_eq!(gpu.download(&y)?, [81.0]);
+        Ok(())
+    })
 }
 
 fn halves_keep_their_sums_in_f32() -> Outcome {

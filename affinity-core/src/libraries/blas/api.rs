@@ -5,12 +5,14 @@ use std::ffi::{c_int, c_void};
 use cudarc::driver::sys::CUstream;
 
 use super::MathMode;
+use crate::Result;
 use crate::base::dylib::function_table;
-use crate::libraries::gemm::{STATUSES, workspace_size};
-use crate::libraries::handle::{Handle, Pool};
-use crate::libraries::library::{Library, Status, load_from};
+use crate::context::slot::Slot;
+use crate::libraries::gemm::handles::{STATUSES, workspace_size};
+use crate::libraries::handle::Pool;
+use crate::libraries::library::{Status, library};
 use crate::libraries::object::Object;
-use crate::{ANY, Bound, Device, Result};
+use crate::libraries::setup::{LibraryHandle, Setup};
 
 type Scalar = *const c_void;
 
@@ -57,33 +59,21 @@ function_table! {
     }
 }
 
-impl Library for Api {
-    const TITLE: &'static str = "cuBLAS";
-    const CREATE: &'static str = "cublasCreate";
-    const DESTROY: &'static str = "cublasDestroy";
-    const STATUSES: &'static [(Status, &'static str)] = STATUSES;
-
-    load_from!(Api, "cublas");
-
-    unsafe fn destroy(&self, handle: usize) -> Status {
-        // SAFETY: the caller gives up a live handle.
-        unsafe { (self.cublasDestroy_v2)(handle) }
-    }
+library! {
+    title: "cuBLAS", stem: "cublas", in_cudarc: true,
+    create: "cublasCreate" = cublasCreate_v2,
+    destroy: "cublasDestroy" = cublasDestroy_v2,
+    set_stream: "cublasSetStream" = cublasSetStream_v2,
+    statuses: STATUSES,
 }
 
-pub(super) static POOL: Pool<BlasHandle> = Pool::new();
+pub(super) static POOL: Pool<LibraryHandle<Api>> = Pool::new();
 
-pub(super) struct BlasHandle {
-    object: Object<Api>,
-    /// `None` when it is not known.
-    mode: Option<MathMode>,
-}
-
-impl BlasHandle {
+impl LibraryHandle<Api> {
     /// The handle, with this math mode.
     #[inline]
     pub(super) fn in_mode(&mut self, mode: MathMode) -> Result<&Object<Api>> {
-        if self.mode != Some(mode) {
+        if self.state.is_unknown || self.state.mode != mode {
             self.set_mode(mode)?;
         }
         Ok(&self.object)
@@ -98,36 +88,36 @@ impl BlasHandle {
         };
         // SAFETY: the value is a `cublasMath_t`.
         let set = |api: &Api, raw| unsafe { (api.cublasSetMathMode)(raw, value) };
-        self.object.call("cublasSetMathMode", set).map(|()| self.mode = Some(mode))
+        self.object
+            .call("cublasSetMathMode", set)
+            .map(|()| self.state = Math { mode, is_unknown: false })
     }
 }
 
-impl Handle for BlasHandle {
-    fn create(gpu: &Device<ANY, Bound>) -> Result<Self> {
-        let queue = gpu.queue();
-        // SAFETY: it writes one handle.
-        let create = |api: &Api, raw: &mut usize| unsafe { (api.cublasCreate_v2)(raw) };
-        let mut object = Object::create(queue, create)?;
-        // Without a workspace of ours, cuBLAS would allocate inside a capture.
-        object.reserve(queue, workspace_size(queue.slot))?;
-        Ok(Self { object, mode: Some(MathMode::Default) })
+#[derive(Default)]
+pub(super) struct Math {
+    mode: MathMode,
+    is_unknown: bool,
+}
+
+impl Setup for Api {
+    type State = Math;
+
+    /// Without a workspace of ours, cuBLAS would allocate inside a capture.
+    fn workspace_size(slot: &Slot) -> usize {
+        workspace_size(slot)
     }
 
-    unsafe fn set_stream(&mut self, stream: CUstream) -> Result<()> {
-        let (address, bytes) = self.object.workspace();
-        // SAFETY: the stream is live, and the workspace lives as long as the handle.
-        unsafe {
-            let set = |api: &Api, raw| (api.cublasSetStream_v2)(raw, stream);
-            self.object.set_stream("cublasSetStream", stream, set)?;
-            // Setting the stream has put cuBLAS's own workspace back.
-            let set = |api: &Api, raw| (api.cublasSetWorkspace_v2)(raw, address, bytes);
-            self.object.call("cublasSetWorkspace", set)
-        }
+    /// Setting the stream has put cuBLAS's own workspace back.
+    fn after_new_stream(object: &Object<Self>) -> Result<()> {
+        let (address, bytes) = object.workspace();
+        // SAFETY: the workspace lives as long as the handle.
+        let set = |api: &Api, raw| unsafe { (api.cublasSetWorkspace_v2)(raw, address, bytes) };
+        object.call("cublasSetWorkspace", set)
     }
 
-    fn reset(&mut self) -> Result<()> {
-        self.mode = None;
-        let object = &self.object;
+    fn reset(object: &Object<Self>, math: &mut Math) -> Result<()> {
+        math.is_unknown = true;
         // SAFETY: zero is each setting's default: host pointers, no atomics, all multiprocessors.
         unsafe {
             object
@@ -136,9 +126,4 @@ impl Handle for BlasHandle {
             object.call("cublasSetSmCountTarget", |api, raw| (api.cublasSetSmCountTarget)(raw, 0))
         }
     }
-}
-
-#[test]
-fn the_library_is_whole_or_absent() {
-    crate::libraries::library::assert_whole_or_absent::<Api>();
 }

@@ -1,11 +1,12 @@
 //! Products with a matrix.
 
 use super::{Api, Blas, Gemm, Input, Output, types};
-use crate::driver::host::HostMemory;
 use crate::libraries::aligned;
-use crate::libraries::element::{Factor, Number, blend, by_precision, pointer};
-use crate::libraries::gemm::{Product, compute_type};
-use crate::libraries::shape::exactly;
+use crate::libraries::element::{Number, by_precision, pointer};
+use crate::libraries::gemm::element::{Factor, compute_type};
+use crate::libraries::gemm::product::Product;
+use crate::libraries::host::stand_in;
+use crate::libraries::shape::{exactly, on_device};
 use crate::{Active, Buffer, BufferMut, DeviceSlice, Float, Result};
 
 /// `CUBLAS_GEMM_DEFAULT`.
@@ -75,13 +76,6 @@ impl Gemv {
     }
 }
 
-fn host_body<T: Number, C: Number>(product: Product) -> impl Fn(&mut HostMemory<'_>) {
-    move |memory| {
-        let buffers = (memory.slice::<T>(), memory.slice(), memory.slice_mut::<C>());
-        product.compute(buffers, |_, value, old| blend(value, product.beta, old));
-    }
-}
-
 impl<const N: usize, S: Active> Blas<'_, N, S> {
     /// Queues the product of a matrix and a vector.
     #[inline]
@@ -93,7 +87,7 @@ impl<const N: usize, S: Active> Blas<'_, N, S> {
         y: &mut (impl BufferMut<N, T> + ?Sized),
     ) -> Result<()> {
         let (a, x, y) = (a.as_device_slice(), x.as_device_slice(), y.as_device_slice_mut());
-        self.check_slots([a.slot(), x.slot(), y.slot()])?;
+        on_device(self.gpu, [a.slot(), x.slot(), y.slot()])?;
         exactly("gemv", "x", x.len(), shape.columns)?;
         exactly("gemv", "y", y.len(), shape.rows)?;
         let product = shape.as_gemm().check("gemv", [a.len(), x.len(), y.len()])?;
@@ -111,7 +105,7 @@ impl<const N: usize, S: Active> Blas<'_, N, S> {
             let native = |api: &Api, raw| unsafe {
                 gemv(api)(raw, op, m, n, alpha, a.address(), lda, from, 1, beta, to, 1)
             };
-            object.run(name, uses, native, host_body::<T, T>(product))
+            object.run(name, uses, native, stand_in!(super::host::gemm::<T, T>, &product))
         })
     }
 
@@ -131,9 +125,8 @@ impl<const N: usize, S: Active> Blas<'_, N, S> {
         b: &(impl Buffer<N, T> + ?Sized),
         c: &mut (impl BufferMut<N, C> + ?Sized),
     ) -> Result<()> {
-        let (a, b, c, gpu) =
-            (a.as_device_slice(), b.as_device_slice(), c.as_device_slice_mut(), self.gpu);
-        self.check_slots([a.slot(), b.slot(), c.slot()])?;
+        let (a, b, c) = (a.as_device_slice(), b.as_device_slice(), c.as_device_slice_mut());
+        on_device(self.gpu, [a.slot(), b.slot(), c.slot()])?;
         let product = shape.check("gemm", [a.len(), b.len(), c.len()])?;
         if T::IS_INTEGER && !product.is_empty() {
             types::check_integers(&product)?;
@@ -144,21 +137,10 @@ impl<const N: usize, S: Active> Blas<'_, N, S> {
         if !T::IS_INTEGER {
             return self.multiply(product, a, b, c);
         }
-        let copies = (aligned::input(gpu, a)?, aligned::input(gpu, b)?);
-        let (a, b) = (copies.0.as_deref().unwrap_or(a), copies.1.as_deref().unwrap_or(b));
-        types::integer_parts(product).try_for_each(|(part, [a_start, b_start, c_start])| {
-            self.multiply(
-                part,
-                &a.slice(a_start..),
-                &b.slice(b_start..),
-                &mut c.slice_mut(c_start..),
-            )
+        let (a, b) = (aligned::input(self.gpu, a)?, aligned::input(self.gpu, b)?);
+        types::integer_parts(product).try_for_each(|(part, [in_a, in_b, in_c])| {
+            self.multiply(part, &a.slice(in_a..), &b.slice(in_b..), &mut c.slice_mut(in_c..))
         })
-    }
-
-    #[inline]
-    fn check_slots(&self, slots: [usize; 3]) -> Result<()> {
-        slots.into_iter().try_for_each(|slot| self.gpu.check_slot("buffer", slot))
     }
 
     /// A product with no result, or with no terms in its sums.
@@ -220,6 +202,8 @@ impl<const N: usize, S: Active> Blas<'_, N, S> {
                 ),
             }
         };
-        self.submit(uses, |object, uses| object.run(name, uses, native, host_body::<T, C>(product)))
+        self.submit(uses, |object, uses| {
+            object.run(name, uses, native, stand_in!(super::host::gemm::<T, C>, &product))
+        })
     }
 }

@@ -17,14 +17,17 @@
 //! ```
 
 mod api;
+#[cfg(feature = "sim")]
+mod host;
 mod matrix;
 mod types;
 mod vector;
 
 use cudarc::cublas::sys::cublasHandle_t;
 
-pub use super::gemm::{Element, Gemm};
-use super::library::Backend;
+pub use super::gemm::element::Element;
+pub use super::gemm::shape::Gemm;
+use super::host::Backend;
 use super::object::Object;
 use super::value::library_value;
 use crate::track::usage::Use;
@@ -63,7 +66,7 @@ impl<const N: usize, S> Device<N, S> {
     where
         S: Active + Synchronous,
     {
-        Backend::<Api>::of(self.queue().slot).map(|_| Blas { gpu: self, mode: MathMode::Default })
+        Backend::<&Api>::of(self.queue().slot).map(|_| Blas { gpu: self, mode: MathMode::Default })
     }
 }
 
@@ -100,7 +103,7 @@ impl<'a, const N: usize, S> Blas<'a, N, S> {
     where
         'a: 'b,
     {
-        super::library::check_lendable::<Api>(self.gpu.queue().slot)?;
+        super::object::check_lendable::<Api>(self.gpu.queue().slot)?;
         POOL.lend(self.gpu, |handle, raw| body(handle.in_mode(self.mode)?.raw as _, raw))
     }
 

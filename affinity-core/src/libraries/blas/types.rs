@@ -1,12 +1,10 @@
 //! The types that a cuBLAS product can mix, and what integers ask of its shape.
 
-use std::ffi::c_int;
-
 use half::{bf16, f16};
 
 use super::Element;
-use crate::libraries::element::Number;
-use crate::libraries::gemm::Product;
+use crate::libraries::element::{Number, number};
+use crate::libraries::gemm::product::Product;
 use crate::libraries::shape::count;
 use crate::{Error, Result};
 
@@ -38,24 +36,8 @@ impl Input<f32> for bf16 {}
 #[diagnostic::do_not_recommend]
 impl Input<i32> for i8 {}
 
-macro_rules! integers {
-    ($($integer:ty: $data_type:literal),*) => {$(
-        impl Number for $integer {
-            const DATA_TYPE: c_int = $data_type;
-            const IS_INTEGER: bool = true;
-
-            fn widen(self) -> f64 {
-                self.into()
-            }
-
-            #[expect(clippy::cast_possible_truncation, reason = "it wraps, as a sum does")]
-            fn narrow(value: f64) -> Self {
-                value as i128 as Self
-            }
-        }
-    )*};
-}
-integers!(i8: 3, i32: 10);
+number!(i8: 3, |value| value.into(), value as i128 as i8);
+number!(i32: 10, |value| value.into(), value as i128 as i32);
 
 /// Refuses on every back end the products of `i8` for which cuBLAS has kernels only at some sizes.
 pub(super) fn check_integers(product: &Product) -> Result<()> {
@@ -67,10 +49,10 @@ pub(super) fn check_integers(product: &Product) -> Result<()> {
             "`gemm` of integers was given the factor {factor}; make `alpha` and `beta` whole numbers that fit an `i32`"
         )));
     }
-    if product.b.is_transposed() {
-        return Err(Error::invalid(format!(
-            "`gemm` of integers cannot transpose a row-major `a`, or a column-major `b`; store that matrix as it is used"
-        )));
+    if product.b.transposed {
+        return Err(Error::invalid(
+            "`gemm` of integers cannot transpose a row-major `a`, or a column-major `b`; store that matrix as it is used",
+        ));
     }
     product.check_multiples("gemm", "`i8`", [4, 4, 1])
 }
@@ -78,7 +60,7 @@ pub(super) fn check_integers(product: &Product) -> Result<()> {
 /// A checked product of `i8` in parts that cuBLAS takes. Unless `A` is transposed, it has no kernel for a short `k`
 /// with more than 16 columns.
 pub(super) fn integer_parts(product: Product) -> impl Iterator<Item = (Product, [usize; 3])> {
-    let most = if product.a.is_transposed() || product.k >= 128 { product.n } else { 16 };
+    let most = if product.a.transposed || product.k >= 128 { product.n } else { 16 };
     (0..product.n)
         .step_by(count(most))
         .map(move |first| product.columns(first, most.min(product.n - first)))

@@ -1,9 +1,11 @@
 //! Operations on vectors.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::{Api, Blas};
 use crate::libraries::element::{by_precision, pointer};
+use crate::libraries::host::stand_in;
 use crate::libraries::shape::{exactly, int};
 use crate::{Buffer, BufferMut, Float, NotCapturing, Result};
 
@@ -25,18 +27,10 @@ impl<const N: usize, S> Blas<'_, N, S> {
             return Ok(());
         }
         let (name, axpy) = by_precision!(T, Api, cublasSaxpy_v2, cublasDaxpy_v2);
+        // SAFETY: both vectors have `n` elements.
+        let native = |api: &Api, raw| unsafe { axpy(api)(raw, n, pointer(&alpha), from, 1, to, 1) };
         self.submit(uses, |object, uses| {
-            object.run(
-                name,
-                uses,
-                // SAFETY: both vectors have `n` elements.
-                |api, raw| unsafe { axpy(api)(raw, n, pointer(&alpha), from, 1, to, 1) },
-                move |memory| {
-                    for (x, y) in memory.slice::<T>().iter().zip(memory.slice_mut::<T>()) {
-                        *y = T::narrow(y.widen() + alpha.widen() * x.widen());
-                    }
-                },
-            )
+            object.run(name, uses, native, stand_in!(super::host::axpy, alpha))
         })
     }
 
@@ -51,18 +45,10 @@ impl<const N: usize, S> Blas<'_, N, S> {
             return Ok(());
         }
         let (name, scal) = by_precision!(T, Api, cublasSscal_v2, cublasDscal_v2);
+        // SAFETY: the vector has `n` elements.
+        let native = |api: &Api, raw| unsafe { scal(api)(raw, n, pointer(&alpha), address, 1) };
         self.submit(uses, |object, uses| {
-            object.run(
-                name,
-                uses,
-                // SAFETY: the vector has `n` elements.
-                |api, raw| unsafe { scal(api)(raw, n, pointer(&alpha), address, 1) },
-                move |memory| {
-                    for x in memory.slice_mut::<T>() {
-                        *x = T::narrow(alpha.widen() * x.widen());
-                    }
-                },
-            )
+            object.run(name, uses, native, stand_in!(super::host::scal, alpha))
         })
     }
 
@@ -80,28 +66,23 @@ impl<const N: usize, S> Blas<'_, N, S> {
         exactly("dot", "y", y.len(), x.len())?;
         let n = int("dot", "the length", x.len())?;
         queue.refuse_capture("`dot`, which returns its result to the host,")?;
-        let mut result = T::zeroed();
         if n == 0 {
-            return Ok(result);
+            return Ok(T::zeroed());
         }
         let (name, dot) = by_precision!(T, Api, cublasSdot_v2, cublasDdot_v2);
-        let (target, simulated) = ((&raw mut result).cast(), Arc::new(OnceLock::new()));
-        let sum = simulated.clone();
+        // The sum is written to its first bytes.
+        let result = Arc::new(AtomicU64::new(0));
+        let (target, shared) = (result.as_ptr().cast(), result.clone());
+        // SAFETY: both vectors have `n` elements, and `result` has room for a `T` and outlives the wait below.
+        let native =
+            |api: &Api, raw| unsafe { dot(api)(raw, n, x.address(), 1, y.address(), 1, target) };
         self.submit(uses, |object, uses| {
-            let queued = object.run(
-                name,
-                uses,
-                // SAFETY: both vectors have `n` elements, and `result` outlives the wait below.
-                |api, raw| unsafe { dot(api)(raw, n, x.address(), 1, y.address(), 1, target) },
-                move |memory| {
-                    let pairs = memory.slice::<T>().iter().zip(memory.slice::<T>());
-                    sum.get_or_init(|| T::narrow(pairs.map(|(x, y)| x.widen() * y.widen()).sum()));
-                },
-            );
+            let queued = object.run(name, uses, native, stand_in!(super::host::dot::<T>, &shared));
             // SAFETY: the queue keeps its stream alive, and `submit` has bound its context.
             let wait = |()| unsafe { queue.slot.driver.synchronize_stream(queue.stream) };
             queued.and_then(wait).inspect_err(|_| queue.drain())
         })?;
-        queue.slot.check_results().map(|()| simulated.get().copied().unwrap_or(result))
+        let bytes = result.load(Ordering::Acquire).to_ne_bytes();
+        queue.slot.check_results().map(|()| bytemuck::pod_read_unaligned(&bytes[..size_of::<T>()]))
     }
 }

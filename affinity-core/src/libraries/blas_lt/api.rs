@@ -2,18 +2,19 @@
 
 use std::ffi::{c_int, c_void};
 
-use cudarc::driver::sys::CUstream;
-
 use super::epilogue::Activation;
+use crate::Result;
 use crate::base::dylib::function_table;
-use crate::driver::RawStream;
-use crate::libraries::descriptor::{Descriptor, descriptor};
-use crate::libraries::element::{Factor, Number, is_double, pointer};
-use crate::libraries::gemm::{Matrix, Product, STATUSES, compute_type, workspace_size};
-use crate::libraries::handle::{self, Handle, Pool};
-use crate::libraries::library::{Library, Status, load_from};
-use crate::libraries::object::{Object, checked};
-use crate::{ANY, Bound, Device, Result};
+use crate::context::slot::Slot;
+use crate::libraries::descriptor::{Descriptor, checked, descriptor};
+use crate::libraries::element::{Number, pointer};
+use crate::libraries::gemm::element::compute_type;
+use crate::libraries::gemm::handles::{STATUSES, workspace_size};
+use crate::libraries::gemm::product::{Matrix, Product};
+use crate::libraries::handle::{self, Pool};
+use crate::libraries::library::{Status, library};
+use crate::libraries::object::Object;
+use crate::libraries::setup::{LibraryHandle, Setup};
 
 const DESC_TRANSA: c_int = 3;
 const DESC_TRANSB: c_int = 4;
@@ -63,18 +64,11 @@ function_table! {
     }
 }
 
-impl Library for Api {
-    const TITLE: &'static str = "cuBLASLt";
-    const CREATE: &'static str = "cublasLtCreate";
-    const DESTROY: &'static str = "cublasLtDestroy";
-    const STATUSES: &'static [(Status, &'static str)] = STATUSES;
-
-    load_from!(Api, "cublasLt");
-
-    unsafe fn destroy(&self, handle: usize) -> Status {
-        // SAFETY: the caller gives up a live handle.
-        unsafe { (self.cublasLtDestroy)(handle) }
-    }
+library! {
+    title: "cuBLASLt", stem: "cublasLt", in_cudarc: true,
+    create: "cublasLtCreate" = cublasLtCreate,
+    destroy: "cublasLtDestroy" = cublasLtDestroy,
+    statuses: STATUSES,
 }
 
 /// # Safety
@@ -121,7 +115,7 @@ impl Api {
         product: &Product,
         fused: &Fused,
     ) -> Result<Descriptor> {
-        let scale = if is_double::<T>() { f64::DATA_TYPE } else { f32::DATA_TYPE };
+        let scale = if T::IS_DOUBLE { f64::DATA_TYPE } else { f32::DATA_TYPE };
         let setter = self.cublasLtMatmulDescSetAttribute;
         // SAFETY: the functions are those of an operation.
         unsafe {
@@ -132,7 +126,7 @@ impl Api {
             )?;
             set(object, setter, &operation, DESC_TRANSA, &product.a.operation())?;
             set(object, setter, &operation, DESC_TRANSB, &product.b.operation())?;
-            let epilogue = fused.activation.bit() | fused.bias.map_or(0, |_| EPILOGUE_BIAS);
+            let epilogue = fused.activation as u32 | fused.bias.map_or(0, |_| EPILOGUE_BIAS);
             set(object, setter, &operation, DESC_EPILOGUE, &epilogue.max(EPILOGUE_DEFAULT))?;
             if let Some(bias) = &fused.bias {
                 set(object, setter, &operation, DESC_BIAS_POINTER, bias)?;
@@ -163,16 +157,15 @@ impl Api {
         }
     }
 
-    /// # Safety
-    /// The addresses are those of the product's A, B and C, which it fits, as it does the bias and the scales.
+    /// The descriptors of the operation and of A, B and C, and the best algorithm for these addresses and the workspace.
     #[rustfmt::skip]
-    pub(super) unsafe fn matmul<T: Number, C: Number>(
+    pub(super) fn plan<T: Number, C: Number>(
         &self,
         object: &Object<Self>,
         product: &Product,
         [left, right, to]: [u64; 3],
         fused: &Fused,
-    ) -> Result<()> {
+    ) -> Result<([Descriptor; 4], Heuristic)> {
         let layout = |matrix| self.layout::<T>(object, matrix, product.batch);
         let (a, b) = (layout(&product.a)?, layout(&product.b)?);
         let c = self.layout::<C>(object, &product.c, product.batch)?;
@@ -192,45 +185,16 @@ impl Api {
                  compute capability 8.9); use `gpu.blas()?.gemm`, and do the rest yourself",
             ));
         }
-        let (alpha, beta) = (Factor::new::<C>(product.alpha), Factor::new::<C>(product.beta));
-        let (workspace, bytes) = object.workspace();
-        // SAFETY: the caller vouches for the bounds, and the algorithm was chosen for these
-        // addresses and this workspace.
-        unsafe {
-            checked!(object, self.cublasLtMatmul(
-                object.raw, operation.raw, pointer(&alpha), left, a.raw, right, b.raw,
-                pointer(&beta), to, c.raw, to, c.raw, &raw const best, workspace, bytes,
-                object.stream.0,
-            ))
-        }
+        Ok(([operation, a, b, c], best))
     }
 }
 
-pub(super) static POOL: Pool<LtHandle> = Pool::new();
+pub(super) static POOL: Pool<LibraryHandle<Api>> = Pool::new();
 
-/// It has no settings, and is given its stream at each call.
-pub(super) struct LtHandle(pub(super) Object<Api>);
+impl Setup for Api {
+    type State = ();
 
-impl Handle for LtHandle {
-    fn create(gpu: &Device<ANY, Bound>) -> Result<Self> {
-        let queue = gpu.queue();
-        // SAFETY: it writes one handle.
-        let create = |api: &Api, raw: &mut usize| unsafe { (api.cublasLtCreate)(raw) };
-        let mut object = Object::create(queue, create)?;
-        object.reserve(queue, workspace_size(queue.slot)).map(|()| Self(object))
+    fn workspace_size(slot: &Slot) -> usize {
+        workspace_size(slot)
     }
-
-    unsafe fn set_stream(&mut self, stream: CUstream) -> Result<()> {
-        self.0.stream = RawStream(stream as usize);
-        Ok(())
-    }
-
-    fn reset(&mut self) -> Result<()> {
-        Ok(())
-    }
-}
-
-#[test]
-fn the_library_is_whole_or_absent() {
-    crate::libraries::library::assert_whole_or_absent::<Api>();
 }

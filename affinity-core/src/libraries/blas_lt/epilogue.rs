@@ -4,33 +4,12 @@ use std::fmt;
 
 use crate::{Buffer, DeviceSlice};
 
+/// Each value is its bit in a `cublasLtEpilogue_t`.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Activation {
-    None,
-    Relu,
-    Gelu,
-}
-
-impl Activation {
-    /// Its bit in a `cublasLtEpilogue_t`.
-    pub(super) fn bit(self) -> u32 {
-        match self {
-            Self::None => 0,
-            Self::Relu => 2,
-            Self::Gelu => 32,
-        }
-    }
-
-    pub(super) fn apply(self, x: f64) -> f64 {
-        match self {
-            Self::None => x,
-            Self::Relu => x.max(0.0),
-            Self::Gelu => {
-                let inner = std::f64::consts::FRAC_2_PI.sqrt() * (x + 0.044_715 * x.powi(3));
-                0.5 * x * (1.0 + inner.tanh())
-            }
-        }
-    }
+    None = 0,
+    Relu = 2,
+    Gelu = 32,
 }
 
 /// The steps that [`matmul`](super::BlasLt::matmul) fuses with a product whose result has elements

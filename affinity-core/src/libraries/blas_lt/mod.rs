@@ -16,17 +16,21 @@
 
 mod api;
 mod epilogue;
+#[cfg(feature = "sim")]
+mod host;
 mod types;
 
 use cudarc::cublaslt::sys::cublasLtHandle_t;
 pub use float8::F8E4M3;
 
 use super::aligned;
-use super::element::{Number, accumulate};
-use super::gemm::Product;
-pub use super::gemm::{Element, Gemm};
-use super::library::Backend;
-use super::shape::{count, exactly};
+use super::element::{Number, pointer};
+pub use super::gemm::element::Element;
+use super::gemm::element::Factor;
+use super::gemm::product::Product;
+pub use super::gemm::shape::Gemm;
+use super::host::{Backend, stand_in};
+use super::shape::{count, exactly, on_device};
 use super::value::library_value;
 use crate::track::usage::Use;
 use crate::{Active, Bound, Buffer, BufferMut, Device, DeviceSlice, Raw, Result, Synchronous};
@@ -50,7 +54,7 @@ impl<const N: usize, S> Device<N, S> {
     where
         S: Active + Synchronous,
     {
-        Backend::<Api>::of(self.queue().slot).map(|_| BlasLt { gpu: self })
+        Backend::<&Api>::of(self.queue().slot).map(|_| BlasLt { gpu: self })
     }
 }
 
@@ -86,35 +90,26 @@ impl<'a, const N: usize, S: Active> BlasLt<'a, N, S> {
         let (a, b, c) = (a.as_device_slice(), b.as_device_slice(), c.as_device_slice_mut());
         let (gpu, Epilogue { bias, scales, activation }) = (self.gpu, epilogue);
         let slots = [a.slot(), b.slot(), c.slot()].into_iter().chain(bias.map(DeviceSlice::slot));
-        let mut slots = slots.chain(scales.into_iter().flatten().map(DeviceSlice::slot));
-        slots.try_for_each(|slot| gpu.check_slot("buffer", slot))?;
+        on_device(gpu, slots.chain(scales.into_iter().flatten().map(DeviceSlice::slot)))?;
         let product = shape.check("matmul", [a.len(), b.len(), c.len()])?;
         bias.map_or(Ok(()), |bias| exactly("matmul", "bias", bias.len(), count(product.m)))?;
         if product.is_empty() {
             return Ok(());
         }
         types::check::<N, T, C>(&product, &epilogue)?;
-        let bias_copy = bias.map_or(Ok(None), |bias| aligned::input(gpu, bias))?;
-        let bias = bias_copy.as_deref().or(bias);
+        let bias = bias.map(|bias| aligned::input(gpu, bias)).transpose()?;
+        let epilogue = Epilogue { bias: bias.as_deref(), scales: None, activation };
         aligned::update(gpu, c, |c| {
             if product.has_no_terms::<C>() {
                 let (product, len) = product.over_zeros::<T>();
                 let zeros = gpu.zeros::<T>(len)?;
-                return self.multiply(
-                    product,
-                    [&zeros, &zeros],
-                    c,
-                    Epilogue { bias, scales: None, activation },
-                );
+                return self.multiply(product, [&zeros, &zeros], c, epilogue);
             }
-            let copies = (aligned::input(gpu, a)?, aligned::input(gpu, b)?);
-            let (a, b) = (copies.0.as_deref().unwrap_or(a), copies.1.as_deref().unwrap_or(b));
-            let copy =
-                |index: usize| scales.map_or(Ok(None), |both| aligned::input(gpu, both[index]));
-            let copies = [copy(0)?, copy(1)?];
-            let scales = scales
-                .map(|both| [0, 1].map(|index| copies[index].as_deref().unwrap_or(both[index])));
-            self.multiply(product, [a, b], c, Epilogue { bias, scales, activation })
+            let (a, b) = (aligned::input(gpu, a)?, aligned::input(gpu, b)?);
+            let scale = |i: usize| scales.map(|both| aligned::input(gpu, both[i])).transpose();
+            let (of_a, of_b) = (scale(0)?, scale(1)?);
+            let scales = of_a.as_deref().zip(of_b.as_deref()).map(Into::into);
+            self.multiply(product, [&a, &b], c, Epilogue { scales, ..epilogue })
         })
     }
 
@@ -128,7 +123,8 @@ impl<'a, const N: usize, S: Active> BlasLt<'a, N, S> {
     ) -> Result<()> {
         let (gpu, queue) = (self.gpu, self.gpu.queue());
         let (left, right) = product.operands(a.address(), b.address());
-        let addresses = [left, right, c.address()];
+        let to = c.address();
+        let (alpha, beta) = (Factor::new::<C>(product.alpha), Factor::new::<C>(product.beta));
         let fused = Fused {
             bias: bias.map(DeviceSlice::address),
             scales: scales.map(|[a, b]| product.operands(a.address(), b.address()).into()),
@@ -140,22 +136,20 @@ impl<'a, const N: usize, S: Active> BlasLt<'a, N, S> {
         let uses =
             [scale(0)?, scale(1)?, bias, a.read_by(gpu)?, b.read_by(gpu)?, c.written_by(gpu)?];
         POOL.lease(queue)?.submit(queue, uses, |handle, uses| {
-            handle.0.run_steps(
-                "cublasLtMatmul",
-                uses,
-                // SAFETY: the shape fits the buffers, the bias has an element for each row, and a scale has one.
-                |api| unsafe { api.matmul::<T, C>(&handle.0, &product, addresses, &fused) },
-                move |memory| {
-                    let scales = memory.slice::<f32>().iter().chain(memory.slice());
-                    let (scale, bias) =
-                        (scales.map(|scale| scale.widen()).product::<f64>(), memory.slice::<C>());
-                    let buffers = (memory.slice::<T>(), memory.slice(), memory.slice_mut::<C>());
-                    product.compute(buffers, |row, value, old| {
-                        let value = scale * value + bias.get(row).map_or(0.0, |bias| bias.widen());
-                        C::narrow(activation.apply(accumulate(value, product.beta, old)))
-                    });
-                },
-            )
+ let object = &handle.object;
+            let (operands, algorithm) = object.prepare(|api| api.plan::<T, C>(object, &product, [left, right, to], &fused))?;
+            let [operation, a, b, c] = operands.each_ref().map(|operand| operand.raw);
+            let (workspace, bytes) = object.workspace();
+            // SAFETY: the shape fits the buffers, the bias has an element for each row, and a scale has one.
+            // The algorithm was chosen for these addresses and this workspace.
+            #[rustfmt::skip]
+            let native = |api: &Api, raw| unsafe {
+                (api.cublasLtMatmul)(
+                    raw, operation, pointer(&alpha), left, a, right, b, pointer(&beta), to, c, to, c,
+                    &raw const algorithm, workspace, bytes, object.stream.0,
+                )
+            };
+            object.run("cublasLtMatmul", uses, native, stand_in!(host::matmul::<T, C>, &product, activation))
         })
     }
 
@@ -171,10 +165,14 @@ impl<'a, const N: usize, S: Active> BlasLt<'a, N, S> {
     where
         'a: 'b,
     {
-        super::library::check_lendable::<Api>(self.gpu.queue().slot)?;
+        super::object::check_lendable::<Api>(self.gpu.queue().slot)?;
         POOL.lend(self.gpu, |handle, raw| {
-            let (address, bytes) = handle.0.workspace();
-            body(handle.0.raw as _, std::ptr::slice_from_raw_parts_mut(address as _, bytes), raw)
+            let (address, bytes) = handle.object.workspace();
+            body(
+                handle.object.raw as _,
+                std::ptr::slice_from_raw_parts_mut(address as _, bytes),
+                raw,
+            )
         })
     }
 }

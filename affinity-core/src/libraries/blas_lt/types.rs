@@ -1,13 +1,11 @@
 //! The types that a cuBLASLt product can mix, and what fp8 asks of its shape.
 
-use std::ffi::c_int;
-
 use float8::F8E4M3;
 use half::{bf16, f16};
 
 use super::{Element, Epilogue};
-use crate::libraries::element::Number;
-use crate::libraries::gemm::Product;
+use crate::libraries::element::{Number, number};
+use crate::libraries::gemm::product::Product;
 use crate::libraries::shape::exactly;
 use crate::{Error, Result};
 
@@ -31,17 +29,7 @@ macro_rules! inputs {
 }
 inputs!(f16 => f32, bf16 => f32, F8E4M3 => f16, F8E4M3 => bf16, F8E4M3 => f32);
 
-impl Number for F8E4M3 {
-    const DATA_TYPE: c_int = 28;
-
-    fn widen(self) -> f64 {
-        self.to_f64()
-    }
-
-    fn narrow(value: f64) -> Self {
-        Self::from_f64(value)
-    }
-}
+number!(F8E4M3: 28, |value| value.to_f64(), Self::from_f64(value));
 
 /// Refuses on every back end what the tensor cores cannot do.
 pub(super) fn check<const N: usize, T: Number, C: Number>(
@@ -62,7 +50,7 @@ pub(super) fn check<const N: usize, T: Number, C: Number>(
             "has no bias for fp8 inputs with an `f32` result; write `f16` or `bf16`, or add it yourself",
         );
     }
-    if !product.a.is_transposed() || product.b.is_transposed() {
+    if !product.a.transposed || product.b.transposed {
         return refuse(
             "needs fp8 inputs whose stored rows both run along `k`, as a linear layer's do; store `B` as `n` by `k`, \
              and use `Gemm::new(m, n, k).transpose_b()`",

@@ -7,12 +7,12 @@ use cudarc::driver::sys::CUstream;
 
 use super::Conv2d;
 use crate::base::dylib::function_table;
-use crate::libraries::descriptor::{Descriptor, descriptor};
-use crate::libraries::element::is_double;
-use crate::libraries::handle::{Handle, Pool};
-use crate::libraries::library::{Library, Status, load_from};
-use crate::libraries::object::{Object, checked};
-use crate::{ANY, Bound, Device, Float, Result};
+use crate::libraries::descriptor::{Descriptor, checked, descriptor};
+use crate::libraries::handle::Pool;
+use crate::libraries::library::{Status, library};
+use crate::libraries::object::Object;
+use crate::libraries::setup::{LibraryHandle, Setup};
+use crate::{Float, Result};
 
 pub(super) const TENSOR_NCHW: c_int = 0;
 
@@ -68,11 +68,12 @@ function_table! {
     }
 }
 
-impl Library for Api {
-    const TITLE: &'static str = "cuDNN";
-    const CREATE: &'static str = "cudnnCreate";
-    const DESTROY: &'static str = "cudnnDestroy";
-    const STATUSES: &'static [(Status, &'static str)] = &[
+library! {
+    title: "cuDNN", stem: "cudnn", in_cudarc: false, parts: PARTS,
+    create: "cudnnCreate" = cudnnCreate,
+    destroy: "cudnnDestroy" = cudnnDestroy,
+    set_stream: "cudnnSetStream" = cudnnSetStream,
+    statuses: &[
         (1001, "NOT_INITIALIZED"),
         (1002, "SUBLIBRARY_VERSION_MISMATCH"),
         (1008, "SUBLIBRARY_LOADING_FAILED"),
@@ -87,23 +88,17 @@ impl Library for Api {
         (4004, "DEVICE_ALLOCATION_FAILED"),
         (5000, "EXECUTION_FAILED"),
         (5003, "EXECUTION_FAILED_CUDART"),
-    ];
-
-    load_from!(Api, "cudnn", parts = PARTS);
-
-    unsafe fn destroy(&self, handle: usize) -> Status {
-        // SAFETY: the caller gives up a live handle.
-        unsafe { (self.cudnnDestroy)(handle) }
-    }
+    ],
 }
 
 /// `CUDNN_DATA_DOUBLE` or `CUDNN_DATA_FLOAT`.
 pub(super) fn data_type<T: Float>() -> c_int {
-    is_double::<T>().into()
+    T::IS_DOUBLE.into()
 }
 
 impl Api {
     /// Describes a dense tensor.
+    #[rustfmt::skip]
     pub(super) fn tensor<T: Float>(
         &self,
         object: &Object<Self>,
@@ -111,47 +106,20 @@ impl Api {
     ) -> Result<Descriptor> {
         let ty = data_type::<T>();
         // SAFETY: the functions are those of a tensor's descriptor.
-        #[rustfmt::skip]
-        let tensor = unsafe {
+        unsafe {
             let tensor =
                 descriptor!(object, self.cudnnCreateTensorDescriptor(), cudnnDestroyTensorDescriptor)?;
             checked!(object, self.cudnnSetTensor4dDescriptor(
                 tensor.raw, TENSOR_NCHW, ty, images, channels, height, width,
             ))?;
-            tensor
-        };
-        Ok(tensor)
+            Ok(tensor)
+        }
     }
 }
 
-pub(super) static POOL: Pool<DnnHandle> = Pool::new();
+pub(super) static POOL: Pool<LibraryHandle<Api>> = Pool::new();
 
-pub(super) struct DnnHandle {
-    pub(super) object: Object<Api>,
+impl Setup for Api {
     /// The algorithm and workspace size for each shape and data type. Choosing is slow.
-    pub(super) choices: HashMap<(Conv2d, c_int), (c_int, usize)>,
-}
-
-impl Handle for DnnHandle {
-    fn create(gpu: &Device<ANY, Bound>) -> Result<Self> {
-        // SAFETY: it writes one handle.
-        let create = |api: &Api, raw: &mut usize| unsafe { (api.cudnnCreate)(raw) };
-        Object::create(gpu.queue(), create).map(|object| Self { object, choices: HashMap::new() })
-    }
-
-    unsafe fn set_stream(&mut self, stream: CUstream) -> Result<()> {
-        // SAFETY: the stream is live.
-        let set = |api: &Api, raw| unsafe { (api.cudnnSetStream)(raw, stream) };
-        self.object.set_stream("cudnnSetStream", stream, set)
-    }
-
-    /// Its stream is its only setting.
-    fn reset(&mut self) -> Result<()> {
-        Ok(())
-    }
-}
-
-#[test]
-fn the_library_is_whole_or_absent() {
-    crate::libraries::library::assert_whole_or_absent::<Api>();
+    type State = HashMap<(Conv2d, c_int), (c_int, usize)>;
 }

@@ -3,13 +3,14 @@
 use std::ffi::c_int;
 
 use super::Dnn;
-use super::api::{Api, Candidate, DnnHandle, POOL, TENSOR_NCHW, data_type};
-use crate::driver::host::HostMemory;
+use super::api::{Api, Candidate, POOL, TENSOR_NCHW, data_type};
 use crate::libraries::aligned;
-use crate::libraries::descriptor::{Descriptor, descriptor};
-use crate::libraries::element::{is_double, pointer};
-use crate::libraries::object::{Object, checked};
-use crate::libraries::shape::{at_most, exactly, int, volume};
+use crate::libraries::descriptor::{Descriptor, checked, descriptor};
+use crate::libraries::element::pointer;
+use crate::libraries::host::stand_in;
+use crate::libraries::object::Object;
+use crate::libraries::setup::LibraryHandle;
+use crate::libraries::shape::{at_most, exactly, int, on_device, volume};
 use crate::{Active, Buffer, BufferMut, DeviceSlice, Error, Float, Result};
 
 const CALL: &str = "conv2d";
@@ -32,11 +33,11 @@ const MAX_ELEMENTS: usize = (1 << 31) - 256;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[must_use]
 pub struct Conv2d {
-    input: [usize; 4],
-    filter: [usize; 4],
-    padding: [usize; 2],
-    stride: [usize; 2],
-    dilation: [usize; 2],
+    pub(super) input: [usize; 4],
+    pub(super) filter: [usize; 4],
+    pub(super) padding: [usize; 2],
+    pub(super) stride: [usize; 2],
+    pub(super) dilation: [usize; 2],
 }
 
 impl Conv2d {
@@ -111,7 +112,7 @@ impl Conv2d {
     fn describe<T: Float>(&self, api: &Api, object: &Object<Api>) -> Result<[Descriptor; 4]> {
         let (taps, padding) = (ints(self.filter), ints(self.padding));
         let (stride, dilation, ty) = (ints(self.stride), ints(self.dilation), data_type::<T>());
-        let math = if is_double::<T>() { DEFAULT_MATH } else { FMA_MATH };
+        let math = if T::IS_DOUBLE { DEFAULT_MATH } else { FMA_MATH };
         let x = api.tensor::<T>(object, ints(self.input))?;
         let y = api.tensor::<T>(object, ints(self.output()?))?;
         // SAFETY: each descriptor is given to the functions of its sort.
@@ -132,33 +133,6 @@ impl Conv2d {
             Ok([x, filter, convolution, y])
         }
     }
-
-    fn on_host<T: Float>(&self, memory: &mut HostMemory<'_>, output: [usize; 4]) {
-        let (x, filter) = (memory.slice::<T>(), memory.slice::<T>());
-        let ([_, channels, height, width], size) = (self.input, filter.len() / self.filter[0]);
-        for (index, y) in memory.slice_mut::<T>().iter_mut().enumerate() {
-            let [image, kernel, row, column] = coordinates(index, output);
-            let term = |(tap, weight): (usize, &T)| {
-                let [_, channel, down, across] = coordinates(tap, self.filter);
-                let at = |axis: usize, step: usize, tap: usize, end: usize| {
-                    (step * self.stride[axis] + tap * self.dilation[axis])
-                        .checked_sub(self.padding[axis])
-                        .filter(|&at| at < end)
-                };
-                let (row, column) = (at(0, row, down, height)?, at(1, column, across, width)?);
-                let input = x[((image * channels + channel) * height + row) * width + column];
-                Some(weight.widen() * input.widen())
-            };
-            *y = T::narrow(
-                filter[kernel * size..][..size].iter().enumerate().filter_map(term).sum(),
-            );
-        }
-    }
-}
-
-fn coordinates(index: usize, [_, channels, height, width]: [usize; 4]) -> [usize; 4] {
-    let (plane, line) = (index / (height * width), index / width);
-    [plane / channels, plane % channels, line % height, index % width]
 }
 
 /// Sizes that [`Conv2d::output`] has checked.
@@ -207,7 +181,7 @@ impl<const N: usize, S: Active> Dnn<'_, N, S> {
         let (x, filter, y) =
             (x.as_device_slice(), filter.as_device_slice(), y.as_device_slice_mut());
         let gpu = self.gpu;
-        [x, filter, y].iter().try_for_each(|buffer| gpu.check_slot("buffer", buffer.slot()))?;
+        on_device(gpu, [x.slot(), filter.slot(), y.slot()])?;
         let output = shape.output()?;
         for (name, buffer, sizes) in
             [("x", x, shape.input), ("filter", filter, shape.filter), ("y", y, output)]
@@ -217,9 +191,8 @@ impl<const N: usize, S: Active> Dnn<'_, N, S> {
         if x.is_empty() || y.is_empty() {
             return gpu.zero(y);
         }
-        let copies = (aligned::input(gpu, x)?, aligned::input(gpu, filter)?);
-        let (x, filter) = (copies.0.as_deref().unwrap_or(x), copies.1.as_deref().unwrap_or(filter));
-        aligned::update(gpu, y, |y| self.convolve(shape, x, filter, y))
+        let (x, filter) = (aligned::input(gpu, x)?, aligned::input(gpu, filter)?);
+        aligned::update(gpu, y, |y| self.convolve(shape, &x, &filter, y))
     }
 
     /// The buffers have the shape's sizes, none of which is zero.
@@ -233,7 +206,7 @@ impl<const N: usize, S: Active> Dnn<'_, N, S> {
         let (gpu, queue, output) = (self.gpu, self.gpu.queue(), shape.output()?);
         let mut handle = POOL.lease(queue)?;
         let (operands, (algorithm, bytes)) =
-            handle.ask(queue, |DnnHandle { object, choices }| {
+            handle.ask(queue, |LibraryHandle { object, state: choices }| {
                 object.prepare(|api| {
                     let (operands, key) =
                         (shape.describe::<T>(api, object)?, (shape, data_type::<T>()));
@@ -263,8 +236,12 @@ impl<const N: usize, S: Active> Dnn<'_, N, S> {
                     algorithm, work, bytes, pointer(&zero), result, to,
                 )
             };
-            let body = move |memory: &mut HostMemory<'_>| shape.on_host::<T>(memory, output);
-            handle.object.run("cudnnConvolutionForward", uses, native, body)
+            handle.object.run(
+                "cudnnConvolutionForward",
+                uses,
+                native,
+                stand_in!(super::host::conv2d::<T>, &shape, output),
+            )
         })
     }
 }

@@ -16,16 +16,17 @@
 
 mod api;
 mod convolution;
+#[cfg(feature = "sim")]
+mod host;
 
 use std::ffi::{c_int, c_void};
 
 use super::aligned;
+use super::descriptor::checked;
 use super::element::pointer;
-use super::library::Backend;
-use super::object::checked;
-use super::shape::{at_most, count, exactly, int};
+use super::host::{Backend, stand_in};
+use super::shape::{at_most, count, exactly, int, on_device};
 use super::value::library_value;
-use crate::driver::host::HostMemory;
 use crate::{
     Active, Bound, Buffer, BufferMut, Device, Error, ErrorKind, Float, Raw, Result, Synchronous,
 };
@@ -54,7 +55,7 @@ impl<const N: usize, S> Device<N, S> {
     where
         S: Active + Synchronous,
     {
-        Backend::<Api>::of(self.queue().slot).map(|_| Dnn { gpu: self })
+        Backend::<&Api>::of(self.queue().slot).map(|_| Dnn { gpu: self })
     }
 }
 
@@ -68,7 +69,7 @@ impl<'a, const N: usize, S: Active> Dnn<'a, N, S> {
         y: &mut (impl BufferMut<N, T> + ?Sized),
     ) -> Result<()> {
         let (gpu, x, y) = (self.gpu, x.as_device_slice(), y.as_device_slice_mut());
-        [x, y].iter().try_for_each(|buffer| gpu.check_slot("buffer", buffer.slot()))?;
+        on_device(gpu, [x.slot(), y.slot()])?;
         exactly("softmax", "y", y.len(), x.len())?;
         let len = int("softmax", "the length", x.len())?;
         if len == 0 {
@@ -83,8 +84,8 @@ impl<'a, const N: usize, S: Active> Dnn<'a, N, S> {
             return Err(Error::new(ErrorKind::LengthMismatch, message));
         }
         let columns = int("softmax", "`width`", width)?;
-        let (copy, queue) = (aligned::input(gpu, x)?, gpu.queue());
-        let (x, one, zero) = (copy.as_deref().unwrap_or(x), T::narrow(1.0), T::zeroed());
+        let (x, queue) = (aligned::input(gpu, x)?, gpu.queue());
+        let (one, zero) = (T::narrow(1.0), T::zeroed());
         aligned::update(gpu, y, |y| {
             let (to, rows) = (y.address(), len / columns);
             let uses = [x.read_by(gpu)?, y.written_by(gpu)?];
@@ -102,8 +103,7 @@ impl<'a, const N: usize, S: Active> Dnn<'a, N, S> {
                         ))
                     }
                 });
-                let body = move |memory: &mut HostMemory<'_>| softmax_on_host::<T>(memory, width);
-                object.run_steps("cudnnSoftmaxForward", uses, native, body)
+                object.run_steps("cudnnSoftmaxForward", uses, native, stand_in!(host::softmax::<T>, width))
             })
         })
     }
@@ -119,15 +119,7 @@ impl<'a, const N: usize, S: Active> Dnn<'a, N, S> {
     where
         'a: 'b,
     {
+        super::object::check_lendable::<Api>(self.gpu.queue().slot)?;
         POOL.lend(self.gpu, |handle, raw| body(handle.object.raw as _, raw))
-    }
-}
-
-fn softmax_on_host<T: Float>(memory: &mut HostMemory<'_>, width: usize) {
-    for (x, y) in memory.slice::<T>().chunks(width).zip(memory.slice_mut::<T>().chunks_mut(width)) {
-        let top = x.iter().map(|x| x.widen()).fold(f64::NEG_INFINITY, f64::max);
-        let weight = |x: &T| (x.widen() - top).exp();
-        let total: f64 = x.iter().map(weight).sum();
-        x.iter().zip(y).for_each(|(x, y)| *y = T::narrow(weight(x) / total));
     }
 }

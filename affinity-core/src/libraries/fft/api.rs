@@ -5,13 +5,13 @@ use std::ffi::c_int;
 use cudarc::driver::sys::CUstream;
 
 use super::shape::Shape;
-use crate::Result;
 use crate::base::dylib::function_table;
-use crate::libraries::handle::tracked::Settings;
-use crate::libraries::library::{Library, Status, load_from};
+use crate::libraries::handle::Handle;
+use crate::libraries::library::{Status, library};
 use crate::libraries::object::Object;
+use crate::libraries::setup::{LibraryHandle, Setup};
 use crate::libraries::shape::int;
-use crate::queue::Queue;
+use crate::{ANY, Bound, Device, Result};
 
 function_table! {
     pub(super) struct Api {
@@ -39,11 +39,12 @@ pub(super) fn plan(raw: usize) -> c_int {
     (raw as u32).cast_signed()
 }
 
-impl Library for Api {
-    const TITLE: &'static str = "cuFFT";
-    const CREATE: &'static str = "cufftCreate";
-    const DESTROY: &'static str = "cufftDestroy";
-    const STATUSES: &'static [(Status, &'static str)] = &[
+library! {
+    title: "cuFFT", stem: "cufft", in_cudarc: false,
+    create: "cufftCreate" = cufftCreate,
+    destroy: "cufftDestroy" = cufftDestroy,
+    set_stream: "cufftSetStream" = cufftSetStream,
+    statuses: &[
         (1, "INVALID_PLAN"),
         (2, "ALLOC_FAILED"),
         (4, "INVALID_VALUE"),
@@ -56,14 +57,7 @@ impl Library for Api {
         (17, "MISSING_DEPENDENCY"),
         (18, "NVRTC_FAILURE"),
         (19, "NVJITLINK_FAILURE"),
-    ];
-
-    load_from!(Api, "cufft");
-
-    unsafe fn destroy(&self, handle: usize) -> Status {
-        // SAFETY: the caller gives up a live plan.
-        unsafe { (self.cufftDestroy)(plan(handle)) }
-    }
+    ],
 }
 
 /// A `cufftType` in single precision.
@@ -78,34 +72,31 @@ pub(super) enum Kind {
 const DOUBLE: c_int = 0x40;
 
 /// One cuFFT plan for complex data, or one for each direction for real data.
-pub(super) struct Plans(pub(super) Vec<Object<Api>>);
+pub(super) struct Plans(pub(super) Vec<LibraryHandle<Api>>);
 
 impl Plans {
-    /// The context is current, and the shape has been checked.
-    pub(super) fn create(
-        queue: &Queue,
+    /// The shape has been checked.
+    pub(super) fn of(
+        gpu: &Device<ANY, Bound>,
         shape: Shape,
         kinds: &[Kind],
         double: bool,
     ) -> Result<Self> {
-        let ty = |kind: Kind| kind as c_int + if double { DOUBLE } else { 0 };
-        let made: Result<_> = kinds.iter().map(|&kind| make(queue, shape, ty(kind))).collect();
-        let plans = Self(made?);
-        plans.0.iter().try_for_each(set_work_area).map(|()| plans)
+        let mut plans = Self::create(gpu)?;
+        for &kind in kinds {
+            plans.0.push(make(gpu, shape, kind as c_int + if double { DOUBLE } else { 0 })?);
+        }
+        plans.reset().map(|()| plans)
     }
 }
 
-fn make(queue: &Queue, shape: Shape, ty: c_int) -> Result<Object<Api>> {
+#[rustfmt::skip]
+fn make(gpu: &Device<ANY, Bound>, shape: Shape, ty: c_int) -> Result<LibraryHandle<Api>> {
     let size = |size| int("Plan::new", "a size", size);
     let (mut sizes, batch) = ([size(shape.rows)?, size(shape.columns)?], size(shape.batch)?);
     let (rank, sizes) = if shape.rows == 1 { (1, &mut sizes[1..]) } else { (2, &mut sizes[..]) };
-    let mut object = Object::create(queue, |api: &Api, raw| {
-        let mut plan = 0;
-        // SAFETY: it writes one handle.
-        let status = unsafe { (api.cufftCreate)(&raw mut plan) };
-        *raw = plan.cast_unsigned() as usize;
-        status
-    })?;
+    let mut handle = LibraryHandle::<Api>::create(gpu)?;
+    let object = &mut handle.object;
     let (mut bytes, dense) = (0, std::ptr::null_mut());
     // SAFETY: there are `rank` sizes, no embedding means dense data, and one size is written.
     unsafe {
@@ -114,44 +105,34 @@ fn make(queue: &Queue, shape: Shape, ty: c_int) -> Result<Object<Api>> {
         })?;
         object.call("cufftMakePlanMany", |api, raw| {
             let (sizes, bytes) = (sizes.as_mut_ptr(), &raw mut bytes);
-            (api.cufftMakePlanMany)(
-                plan(raw),
-                rank,
-                sizes,
-                dense,
-                1,
-                0,
-                dense,
-                1,
-                0,
-                ty,
-                batch,
-                bytes,
-            )
+            (api.cufftMakePlanMany)(plan(raw), rank, sizes, dense, 1, 0, dense, 1, 0, ty, batch, bytes)
         })?;
     }
-    object.reserve(queue, bytes.max(1)).map(|()| object)
+    object.reserve(gpu.queue(), bytes.max(1)).map(|()| handle)
 }
 
-fn set_work_area(object: &Object<Api>) -> Result<()> {
-    // SAFETY: the area is as large as the plan asked, and lives as long as it does.
-    let set = |api: &Api, raw| unsafe { (api.cufftSetWorkArea)(plan(raw), object.workspace().0) };
-    object.call("cufftSetWorkArea", set)
+impl Setup for Api {
+    type State = ();
+
+    fn reset(object: &Object<Self>, (): &mut ()) -> Result<()> {
+        // SAFETY: the area is as large as the plan asked, and lives as long as it does.
+        let set =
+            |api: &Api, raw| unsafe { (api.cufftSetWorkArea)(plan(raw), object.workspace().0) };
+        object.call("cufftSetWorkArea", set)
+    }
 }
 
-impl Settings for Plans {
+impl Handle for Plans {
+    fn create(_: &Device<ANY, Bound>) -> Result<Self> {
+        Ok(Self(Vec::new()))
+    }
+
     unsafe fn set_stream(&mut self, stream: CUstream) -> Result<()> {
-        // SAFETY: the stream is live.
-        let set = |api: &Api, raw| unsafe { (api.cufftSetStream)(plan(raw), stream) };
-        self.0.iter_mut().try_for_each(|object| object.set_stream("cufftSetStream", stream, set))
+        // SAFETY: the caller's duties are the same.
+        self.0.iter_mut().try_for_each(|plan| unsafe { plan.set_stream(stream) })
     }
 
     fn reset(&mut self) -> Result<()> {
-        self.0.iter().try_for_each(set_work_area)
+        self.0.iter_mut().try_for_each(Handle::reset)
     }
-}
-
-#[test]
-fn the_library_is_whole_or_absent() {
-    crate::libraries::library::assert_whole_or_absent::<Api>();
 }

@@ -1,10 +1,11 @@
-//! The host body: a complex transform in `f64`, one axis at a time.
+//! The simulator's stand-in for cuFFT: a complex transform in `f64`, one axis at a time.
 
 use rustfft::num_complex::Complex64;
 use rustfft::{FftDirection, FftPlannerScalar};
 
 use super::shape::{Shape, Step};
 use crate::Float;
+use crate::driver::host::HostMemory;
 
 /// Transforms each signal in place.
 fn complex(data: &mut [Complex64], Shape { rows, columns, .. }: Shape, direction: FftDirection) {
@@ -21,7 +22,8 @@ fn complex(data: &mut [Complex64], Shape { rows, columns, .. }: Shape, direction
 }
 
 /// Complex numbers come and go as pairs of `T`.
-pub(super) fn transform<T: Float>(shape: Shape, step: Step, input: &[T], output: &mut [T]) {
+pub(super) fn transform<T: Float>(memory: &mut HostMemory<'_>, shape: Shape, step: Step) {
+    let (input, output) = (memory.slice::<T>(), memory.slice_mut::<T>());
     let (Shape { rows, columns, .. }, half) = (shape, shape.columns / 2 + 1);
     let pair = |i: usize| Complex64::new(input[2 * i].widen(), input[2 * i + 1].widen());
     let element = |i: usize| match (step, i / columns, i % columns) {

@@ -19,15 +19,18 @@
 //! ```
 
 mod api;
+#[cfg(feature = "sim")]
 mod host;
 mod plan;
 mod shape;
 
 use super::aligned;
-use super::element::{by_precision, is_double};
+use super::element::by_precision;
 use super::handle::tracked::Tracked;
-use super::shape::{exactly, volume};
-use crate::{Active, Device, DeviceSlice, Error, Float, Pod, Result};
+use super::host::stand_in;
+use super::library::is_aligned;
+use super::shape::{exactly, on_device, volume};
+use crate::{Active, Device, DeviceSlice, Error, Float, Pod, Raw, Result};
 use api::{Api, Kind, Plans};
 pub use plan::{Plan, RealPlan};
 pub use shape::Shape;
@@ -54,9 +57,19 @@ impl Untyped {
             )));
         }
         let plans = Tracked::create_between_captures(gpu.queue(), "making an FFT plan", |gpu| {
-            Plans::create(gpu.queue(), shape, kinds, is_double::<T>())
+            Plans::of(gpu, shape, kinds, T::IS_DOUBLE)
         })?;
         Ok(Self { plans, shape })
+    }
+
+    fn lend<'a, const N: usize, S, R>(
+        &mut self,
+        gpu: &'a Device<N, S>,
+        body: impl FnOnce(&mut Plans, &Raw<'a, N>) -> Result<R>,
+    ) -> Result<R> {
+        gpu.check_slot("plan", self.plans.slot().index)?;
+        super::object::check_lendable::<Api>(gpu.queue().slot)?;
+        self.plans.lend(gpu, body)
     }
 
     /// The plan was made for `T` and for this step, and `I` and `O` are the step's `T` or `[T; 2]`.
@@ -68,9 +81,7 @@ impl Untyped {
         output: &mut DeviceSlice<N, O>,
     ) -> Result<()> {
         gpu.check_slot("plan", self.plans.slot().index)?;
-        [input.slot(), output.slot()]
-            .iter()
-            .try_for_each(|&slot| gpu.check_slot("buffer", slot))?;
+        on_device(gpu, [input.slot(), output.slot()])?;
         let (shape, points) = (self.shape, self.shape.points());
         let (call, reads, writes) = match step {
             Step::Forward => ("forward", points, points),
@@ -90,7 +101,7 @@ impl Untyped {
             Step::ToReal => (to_real.0, 1),
         };
         // A transform to real data overwrites its input.
-        let needs_copy = step == Step::ToReal || !aligned::is_aligned(input);
+        let needs_copy = step == Step::ToReal || !is_aligned(input.address());
         let mut copy = needs_copy.then(|| gpu.duplicate(input)).transpose()?;
         aligned::update(gpu, output, |output| {
             let (from, to) = (copy.as_deref().unwrap_or(input).address(), output.address());
@@ -105,9 +116,12 @@ impl Untyped {
                         Step::ToReal => to_real.1(api)(api::plan(raw), from, to),
                     }
                 };
-                plans.0[which].run(name, uses, native, move |memory| {
-                    host::transform::<T>(shape, step, memory.slice(), memory.slice_mut());
-                })
+                plans.0[which].object.run(
+                    name,
+                    uses,
+                    native,
+                    stand_in!(host::transform::<T>, shape, step),
+                )
             })
         })
     }

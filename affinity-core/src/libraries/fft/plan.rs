@@ -99,8 +99,7 @@ impl<const N: usize, T: Float> Plan<N, T> {
     where
         S: Active,
     {
-        gpu.check_slot("plan", self.0.plans.slot().index)?;
-        self.0.plans.lend(gpu, |plans, raw| body(api::plan(plans.0[0].raw), raw))
+        self.0.lend(gpu, |plans, raw| body(api::plan(plans.0[0].object.raw), raw))
     }
 }
 
@@ -114,7 +113,6 @@ impl<const N: usize, T: Float> RealPlan<N, T> {
     where
         S: Active,
     {
-        gpu.check_slot("plan", self.0.plans.slot().index)?;
-        self.0.plans.lend(gpu, |plans, raw| body([0, 1].map(|i| api::plan(plans.0[i].raw)), raw))
+        self.0.lend(gpu, |plans, raw| body([0, 1].map(|i| api::plan(plans.0[i].object.raw)), raw))
     }
 }

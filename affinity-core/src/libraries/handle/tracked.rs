@@ -1,6 +1,5 @@
 //! A handle, plan or generator with one owner: setting it up for each call, ordering its work
 //! between streams, and destroying it when that work is over.
-#![allow(dead_code, reason = "which parts are used depends on the features")]
 
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
@@ -16,28 +15,9 @@ use crate::queue::{Kind, Queue};
 use crate::track::graph::capture;
 use crate::track::graph::escape::{self, Call};
 use crate::track::resource::{Release, Resource};
-use crate::track::submit::{Submission, UseList};
+use crate::track::submit::Submission;
 use crate::track::usage::Use;
 use crate::{ANY, Bound, Device, Raw, Result};
-
-/// The part of [`Handle`] that plans and generators have too.
-pub(crate) trait Settings: Send + 'static {
-    /// # Safety
-    /// As for [`Handle::set_stream`].
-    unsafe fn set_stream(&mut self, stream: CUstream) -> Result<()>;
-    fn reset(&mut self) -> Result<()>;
-}
-
-impl<H: Handle> Settings for H {
-    unsafe fn set_stream(&mut self, stream: CUstream) -> Result<()> {
-        // SAFETY: the caller's duties are the same.
-        unsafe { Handle::set_stream(self, stream) }
-    }
-
-    fn reset(&mut self) -> Result<()> {
-        Handle::reset(self)
-    }
-}
 
 struct State<H> {
     handle: H,
@@ -47,7 +27,7 @@ struct State<H> {
     settings_known: bool,
 }
 
-impl<H: Settings> State<H> {
+impl<H: Handle> State<H> {
     /// Readies the handle for a call on `queue`. The context is current.
     #[inline]
     fn prepare(&mut self, queue: &Queue) -> Result<&mut H> {
@@ -91,6 +71,7 @@ impl<H: Settings> State<H> {
         self.handle.reset()
     }
 
+    #[cfg(feature = "_library")]
     #[inline]
     fn call<R>(&mut self, queue: &Queue, call: impl FnOnce(&mut H) -> Result<R>) -> Result<R> {
         let value = call(self.prepare(queue)?)?;
@@ -105,7 +86,7 @@ trait Retired: Send {
     fn secure(&mut self, slot: &Slot) -> Result<()>;
 }
 
-impl<H: Settings> Retired for State<H> {
+impl<H: Handle> Retired for State<H> {
     fn secure(&mut self, slot: &Slot) -> Result<()> {
         // A raw user may have set any stream.
         if self.may_dangle() || !self.settings_known {
@@ -119,7 +100,7 @@ impl<H: Settings> Retired for State<H> {
 /// Where a dropped handle waits for the graphs that still use it.
 type DroppedHandle = Mutex<Option<Box<dyn Retired>>>;
 
-pub(crate) struct Tracked<H: Settings> {
+pub(crate) struct Tracked<H: Handle> {
     state: ManuallyDrop<State<H>>,
     /// Stands for all the device memory that the handle uses.
     resource: Arc<Resource>,
@@ -127,7 +108,7 @@ pub(crate) struct Tracked<H: Settings> {
     pub(super) origin: u64,
 }
 
-impl<H: Settings> Tracked<H> {
+impl<H: Handle> Tracked<H> {
     /// Runs `create` in a scope on `queue`, unless that is being captured.
     pub(crate) fn create(
         queue: &Queue,
@@ -204,6 +185,7 @@ impl<H: Settings> Tracked<H> {
     }
 
     /// Makes library calls that queue no work, such as asking for a workspace's size.
+    #[cfg(any(feature = "cudnn", feature = "cusolver", feature = "cusparse"))]
     #[inline]
     pub(crate) fn ask<R>(
         &mut self,
@@ -214,6 +196,7 @@ impl<H: Settings> Tracked<H> {
     }
 
     /// [`Queue::submit`] for a library call. `operation` gets the handle, and `uses` back.
+    #[cfg(feature = "_library")]
     #[inline]
     #[expect(clippy::needless_pass_by_value, reason = "a use is spent once it is submitted")]
     pub(crate) fn submit<const K: usize, R>(
@@ -222,6 +205,7 @@ impl<H: Settings> Tracked<H> {
         uses: [Use<'_>; K],
         operation: impl FnOnce(&mut H, &[Use<'_>]) -> Result<R>,
     ) -> Result<R> {
+        use crate::track::submit::UseList;
         let (state, own) = (&mut *self.state, &self.resource);
         queue.submit_fast(
             Call::Other("a library call"),
@@ -256,7 +240,7 @@ fn dropped(resource: &Resource) -> Option<&DroppedHandle> {
     }
 }
 
-impl<H: Settings> Drop for Tracked<H> {
+impl<H: Handle> Drop for Tracked<H> {
     fn drop(&mut self) {
         if let Some(dropped) = dropped(&self.resource) {
             // SAFETY: the field is not used again.

@@ -4,12 +4,11 @@ use std::ffi::c_int;
 
 use cudarc::driver::sys::CUstream;
 
-use crate::Result;
 use crate::base::dylib::function_table;
-use crate::libraries::handle::tracked::Settings;
-use crate::libraries::library::{Library, Status, load_from};
-use crate::libraries::object::Object;
-use crate::queue::Queue;
+use crate::libraries::handle::Handle;
+use crate::libraries::library::{Status, library};
+use crate::libraries::setup::{LibraryHandle, Setup};
+use crate::{ANY, Bound, Device, Result};
 
 /// It is quick to seed, and unlike MT19937 shares nothing between generators.
 const PHILOX4_32_10: c_int = 161;
@@ -28,11 +27,12 @@ function_table! {
     }
 }
 
-impl Library for Api {
-    const TITLE: &'static str = "cuRAND";
-    const CREATE: &'static str = "curandCreateGenerator";
-    const DESTROY: &'static str = "curandDestroyGenerator";
-    const STATUSES: &'static [(Status, &'static str)] = &[
+library! {
+    title: "cuRAND", stem: "curand", in_cudarc: true,
+    create: "curandCreateGenerator" = curandCreateGenerator(PHILOX4_32_10),
+    destroy: "curandDestroyGenerator" = curandDestroyGenerator,
+    set_stream: "curandSetStream" = curandSetStream,
+    statuses: &[
         (100, "VERSION_MISMATCH"),
         (101, "NOT_INITIALIZED"),
         (102, "ALLOCATION_FAILED"),
@@ -44,58 +44,24 @@ impl Library for Api {
         (203, "INITIALIZATION_FAILED"),
         (204, "ARCH_MISMATCH"),
         (999, "INTERNAL_ERROR"),
-    ];
-
-    load_from!(Api, "curand");
-
-    unsafe fn destroy(&self, handle: usize) -> Status {
-        // SAFETY: the caller gives up a live generator.
-        unsafe { (self.curandDestroyGenerator)(handle) }
-    }
+    ],
 }
 
-pub(super) struct State {
-    pub(super) object: Object<Api>,
-    /// With `drawn`, the simulator's whole state.
-    pub(super) seed: u64,
-    pub(super) drawn: u64,
+/// A reset does nothing, as a generator's seed and offset are its owner's to change.
+impl Setup for Api {
+    /// The seed, and how many numbers have been drawn.
+    type State = (u64, u64);
 }
 
-impl State {
-    /// The context is current.
-    pub(super) fn create(queue: &Queue, seed: u64) -> Result<Self> {
-        // SAFETY: it writes one generator.
-        let create =
-            |api: &Api, raw: &mut usize| unsafe { (api.curandCreateGenerator)(raw, PHILOX4_32_10) };
-        let mut state = Self { object: Object::create(queue, create)?, seed, drawn: 0 };
-        // SAFETY: the queue's stream is live, and its context is current.
-        unsafe { state.set_stream(queue.stream.0 as _) }?;
-        let object = &state.object;
-        // SAFETY: these touch only the generator's own memory.
-        unsafe {
-            let set = |api: &Api, raw| (api.curandSetPseudoRandomGeneratorSeed)(raw, seed);
-            object.call("curandSetPseudoRandomGeneratorSeed", set)?;
-            // The first draw would do this, at a time when another thread may be capturing.
-            object.call("curandGenerateSeeds", |api, raw| (api.curandGenerateSeeds)(raw))?;
-        }
-        Ok(state)
+pub(super) fn seeded(gpu: &Device<ANY, Bound>, seed: u64) -> Result<LibraryHandle<Api>> {
+    let mut generator = LibraryHandle { state: (seed, 0), ..LibraryHandle::create(gpu)? };
+    // SAFETY: the token's stream is live, its context is current, and the calls touch only the generator's own memory.
+    unsafe {
+        generator.set_stream(gpu.queue().stream.0 as _)?;
+        let set = |api: &Api, raw| (api.curandSetPseudoRandomGeneratorSeed)(raw, seed);
+        generator.object.call("curandSetPseudoRandomGeneratorSeed", set)?;
+        // The first draw would do this, at a time when another thread may be capturing.
+        generator.object.call("curandGenerateSeeds", |api, raw| (api.curandGenerateSeeds)(raw))?;
     }
-}
-
-impl Settings for State {
-    unsafe fn set_stream(&mut self, stream: CUstream) -> Result<()> {
-        // SAFETY: the stream is live.
-        let set = |api: &Api, raw| unsafe { (api.curandSetStream)(raw, stream) };
-        self.object.set_stream("curandSetStream", stream, set)
-    }
-
-    /// Its seed and offset are its owner's to change.
-    fn reset(&mut self) -> Result<()> {
-        Ok(())
-    }
-}
-
-#[test]
-fn the_library_is_whole_or_absent() {
-    crate::libraries::library::assert_whole_or_absent::<Api>();
+    Ok(generator)
 }

@@ -1,17 +1,21 @@
 //! cuRAND: random numbers. Start at [`Generator`].
 
 mod api;
+#[cfg(feature = "sim")]
+mod host;
 
 use std::fmt;
 
 use cudarc::curand::sys::curandGenerator_t;
 
-use super::aligned::is_aligned;
-use super::element::{Number, is_double};
+use super::element::Number;
 use super::handle::tracked::Tracked;
+use super::host::stand_in;
+use super::library::is_aligned;
+use super::setup::LibraryHandle;
 use crate::device::tagged::tagged;
 use crate::{ANY, Active, BufferMut, Device, DeviceSlice, Float, NotCapturing, Raw, Result};
-use api::{Api, State};
+use api::Api;
 
 const DRAWING: &str = "drawing random numbers, which each replay would repeat,";
 
@@ -32,7 +36,7 @@ const DRAWING: &str = "drawing random numbers, which each replay would repeat,";
 /// # Ok::<(), affinity_core::Error>(())
 /// ```
 #[repr(transparent)]
-pub struct Generator<const N: usize>(Tracked<State>);
+pub struct Generator<const N: usize>(Tracked<LibraryHandle<Api>>);
 
 #[derive(Clone, Copy)]
 enum Distribution {
@@ -47,8 +51,7 @@ impl<const N: usize> Generator<N> {
         S: Active + NotCapturing,
     {
         let what = "making a random generator";
-        Tracked::create_between_captures(gpu.queue(), what, |gpu| State::create(gpu.queue(), seed))
-            .map(Self)
+        Tracked::create_between_captures(gpu.queue(), what, |gpu| api::seeded(gpu, seed)).map(Self)
     }
 
     /// Queues filling `target` with uniform numbers above 0 and up to 1.
@@ -92,7 +95,7 @@ impl<const N: usize> Generator<N> {
         let (len, drawn) = (target.len(), target.len().next_multiple_of(4));
         if len == 0 {
             Ok(())
-        } else if len == drawn && is_aligned(target) {
+        } else if len == drawn && is_aligned(target.address()) {
             self.draw(gpu, distribution, target)
         } else {
             let mut whole = gpu.scratch(drawn)?;
@@ -107,7 +110,7 @@ impl<const N: usize> Generator<N> {
         distribution: Distribution,
         target: &mut DeviceSlice<N, T>,
     ) -> Result<()> {
-        let (to, len, double) = (target.address(), target.len(), is_double::<T>());
+        let (to, len, double) = (target.address(), target.len(), T::IS_DOUBLE);
         let name = match (distribution, double) {
             (Distribution::Uniform, false) => "curandGenerateUniform",
             (Distribution::Uniform, true) => "curandGenerateUniformDouble",
@@ -128,14 +131,15 @@ impl<const N: usize> Generator<N> {
                 }
             }
         };
-        self.0.submit(gpu.queue(), [target.written_by(gpu)?], |state, uses| {
-            let (seed, first) = (state.seed, state.drawn);
-            state.object.run(name, uses, native, move |memory| {
-                for (x, position) in memory.slice_mut::<T>().iter_mut().zip(first..) {
-                    *x = T::narrow(distribution.on_host(seed, position));
-                }
-            })?;
-            state.drawn += len as u64;
+        self.0.submit(gpu.queue(), [target.written_by(gpu)?], |handle, uses| {
+            let (seed, first) = handle.state;
+            handle.object.run(
+                name,
+                uses,
+                native,
+                stand_in!(host::draw::<T>, distribution, seed, first),
+            )?;
+            handle.state.1 += len as u64;
             Ok(())
         })
     }
@@ -155,34 +159,13 @@ impl<const N: usize> Generator<N> {
     {
         gpu.check_slot("generator", self.0.slot().index)?;
         gpu.queue().refuse_capture(DRAWING)?;
-        super::library::check_lendable::<Api>(gpu.queue().slot)?;
-        self.0.lend(gpu, |state, raw| body(state.object.raw as _, raw))
+        super::object::check_lendable::<Api>(gpu.queue().slot)?;
+        self.0.lend(gpu, |handle, raw| body(handle.object.raw as _, raw))
     }
 
     /// The own token of the generator's device.
     pub fn device(&self) -> &'static Device<N> {
         Device::of_slot(self.0.slot())
-    }
-}
-
-impl Distribution {
-    /// The simulator's number at a position: a hash of it, and Box and Muller's transform.
-    fn on_host(self, seed: u64, position: u64) -> f64 {
-        let mix = |mut z: u64| {
-            z = (z ^ z >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-            z = (z ^ z >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-            z ^ z >> 31
-        };
-        let bits = mix(mix(seed).wrapping_add((position + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15)));
-        let [first, second] = bytemuck::cast::<u64, [u32; 2]>(bits)
-            .map(|half| (f64::from(half) + 1.0) / (f64::from(u32::MAX) + 1.0));
-        match self {
-            Self::Uniform => first,
-            Self::Normal { mean, deviation } => {
-                let angle = std::f64::consts::TAU * second;
-                mean + deviation * (-2.0 * first.ln()).sqrt() * angle.cos()
-            }
-        }
     }
 }
 

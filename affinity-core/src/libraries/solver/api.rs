@@ -5,11 +5,12 @@ use std::sync::OnceLock;
 
 use cudarc::driver::sys::CUstream;
 
+use crate::Result;
 use crate::base::dylib::{Dylib, function_table};
-use crate::libraries::handle::{Handle, Pool};
-use crate::libraries::library::{Library, Status, load_from};
+use crate::libraries::handle::Pool;
+use crate::libraries::library::{Library, Status, library};
 use crate::libraries::object::Object;
-use crate::{ANY, Bound, Device, Result};
+use crate::libraries::setup::{LibraryHandle, Setup};
 
 function_table! {
     pub(super) struct Api {
@@ -31,11 +32,12 @@ function_table! {
     }
 }
 
-impl Library for Api {
-    const TITLE: &'static str = "cuSOLVER";
-    const CREATE: &'static str = "cusolverDnCreate";
-    const DESTROY: &'static str = "cusolverDnDestroy";
-    const STATUSES: &'static [(Status, &'static str)] = &[
+library! {
+    title: "cuSOLVER", stem: "cusolver", in_cudarc: true,
+    create: "cusolverDnCreate" = cusolverDnCreate,
+    destroy: "cusolverDnDestroy" = cusolverDnDestroy,
+    set_stream: "cusolverDnSetStream" = cusolverDnSetStream,
+    statuses: &[
         (1, "NOT_INITIALIZED"),
         (2, "ALLOC_FAILED"),
         (3, "INVALID_VALUE"),
@@ -44,14 +46,7 @@ impl Library for Api {
         (6, "EXECUTION_FAILED"),
         (7, "INTERNAL_ERROR"),
         (9, "NOT_SUPPORTED"),
-    ];
-
-    load_from!(Api, "cusolver");
-
-    unsafe fn destroy(&self, handle: usize) -> Status {
-        // SAFETY: the caller gives up a live handle.
-        unsafe { (self.cusolverDnDestroy)(handle) }
-    }
+    ],
 }
 
 type SetMode = unsafe extern "C" fn(usize, c_int) -> Status;
@@ -68,33 +63,16 @@ fn mode_setters() -> &'static [Option<SetMode>; 2] {
     })
 }
 
-pub(super) static POOL: Pool<SolverHandle> = Pool::new();
+pub(super) static POOL: Pool<LibraryHandle<Api>> = Pool::new();
 
-pub(super) struct SolverHandle(pub(super) Object<Api>);
+impl Setup for Api {
+    type State = ();
 
-impl Handle for SolverHandle {
-    fn create(gpu: &Device<ANY, Bound>) -> Result<Self> {
-        // SAFETY: it writes one handle.
-        let create = |api: &Api, raw: &mut usize| unsafe { (api.cusolverDnCreate)(raw) };
-        Object::create(gpu.queue(), create).map(Self)
-    }
-
-    unsafe fn set_stream(&mut self, stream: CUstream) -> Result<()> {
-        // SAFETY: the stream is live.
-        let set = |api: &Api, raw| unsafe { (api.cusolverDnSetStream)(raw, stream) };
-        self.0.set_stream("cusolverDnSetStream", stream, set)
-    }
-
-    fn reset(&mut self) -> Result<()> {
+    fn reset(object: &Object<Self>, (): &mut ()) -> Result<()> {
         MODES.iter().enumerate().try_for_each(|(index, name)| {
             // SAFETY: 1 is a value of each mode.
-            self.0
+            object
                 .call(name, |_, raw| mode_setters()[index].map_or(0, |set| unsafe { set(raw, 1) }))
         })
     }
-}
-
-#[test]
-fn the_library_is_whole_or_absent() {
-    crate::libraries::library::assert_whole_or_absent::<Api>();
 }

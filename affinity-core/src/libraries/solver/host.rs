@@ -1,13 +1,31 @@
-//! The host bodies. Matrices are column-major, and a status is cuSOLVER's `devInfo`.
+//! The simulator's stand-ins for cuSOLVER. Matrices are column-major, and a status is cuSOLVER's `devInfo`.
 
+use super::Method;
+use crate::driver::host::HostMemory;
 use crate::libraries::element::Number;
+
+pub(super) fn factor<T: Number>(memory: &mut HostMemory<'_>, method: Method, n: usize) {
+    let (matrix, report) = (memory.slice_mut::<T>(), memory.slice_mut::<i32>());
+    report[n] = match method {
+        Method::Cholesky => potrf(n, matrix),
+        Method::Lu => getrf(n, matrix, report),
+    };
+}
+
+pub(super) fn apply<T: Number>(memory: &mut HostMemory<'_>, method: Method, n: usize) {
+    let (matrix, pivots) = (memory.slice::<T>(), memory.slice());
+    match method {
+        Method::Cholesky => potrs(n, matrix, memory.slice_mut()),
+        Method::Lu => getrs_transposed(n, matrix, pivots, memory.slice_mut()),
+    }
+}
 
 fn one_based(index: usize) -> i32 {
     i32::try_from(index + 1).expect("the order of the matrix fits in 32 bits")
 }
 
 /// Replaces the lower triangle with its Cholesky factor.
-pub(super) fn potrf<T: Number>(n: usize, a: &mut [T]) -> i32 {
+fn potrf<T: Number>(n: usize, a: &mut [T]) -> i32 {
     for column in 0..n {
         for row in column..n {
             let known: f64 =
@@ -25,7 +43,7 @@ pub(super) fn potrf<T: Number>(n: usize, a: &mut [T]) -> i32 {
 }
 
 /// Replaces the matrix with its LU factors.
-pub(super) fn getrf<T: Number>(n: usize, a: &mut [T], pivots: &mut [i32]) -> i32 {
+fn getrf<T: Number>(n: usize, a: &mut [T], pivots: &mut [i32]) -> i32 {
     for step in 0..n {
         let size = |row: &usize| a[step * n + row].widen().abs();
         let pivot = (step..n).max_by(|x, y| size(x).total_cmp(&size(y))).unwrap_or(step);
@@ -61,18 +79,13 @@ fn substitute<T: Number>(
     }
 }
 
-pub(super) fn potrs<T: Number>(n: usize, factor: &[T], sides: &mut [T]) {
+fn potrs<T: Number>(n: usize, factor: &[T], sides: &mut [T]) {
     let lower = |row: usize, column: usize| factor[column * n + row].widen();
     sides.chunks_mut(n).for_each(|x| substitute(x, lower, |row, column| lower(column, row)));
 }
 
 /// Solves with the transpose of the matrix that was factored.
-pub(super) fn getrs_transposed<T: Number>(
-    n: usize,
-    factors: &[T],
-    pivots: &[i32],
-    sides: &mut [T],
-) {
+fn getrs_transposed<T: Number>(n: usize, factors: &[T], pivots: &[i32], sides: &mut [T]) {
     let at = |row: usize, column: usize| factors[row * n + column].widen();
     for x in sides.chunks_mut(n) {
         substitute(x, at, |row, column| if row == column { 1.0 } else { at(row, column) });

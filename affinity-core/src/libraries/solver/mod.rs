@@ -13,6 +13,7 @@
 //! ```
 
 mod api;
+#[cfg(feature = "sim")]
 mod host;
 
 use std::ffi::c_int;
@@ -22,14 +23,15 @@ use cudarc::cusolver::sys::cusolverDnHandle_t;
 use super::aligned;
 use super::element::by_precision;
 use super::handle::tracked::Tracked;
-use super::library::Backend;
-use super::shape::{count, exactly, int, volume};
+use super::host::{Backend, stand_in};
+use super::setup::LibraryHandle;
+use super::shape::{count, exactly, int, on_device, volume};
 use super::value::library_value;
 use crate::{
     Active, Bound, Buffer, BufferMut, Device, DeviceSlice, DeviceVec, Error, ErrorKind, Float,
     NotCapturing, Raw, Result, Synchronous,
 };
-use api::{Api, POOL, SolverHandle};
+use api::{Api, POOL};
 
 // cuSOLVER is column-major, so it sees the transpose of the caller's matrix.
 const FILL_MODE_LOWER: c_int = 0;
@@ -50,7 +52,7 @@ impl<const N: usize, S> Device<N, S> {
     where
         S: Active + Synchronous,
     {
-        Backend::<Api>::of(self.queue().slot).map(|_| Solver { gpu: self })
+        Backend::<&Api>::of(self.queue().slot).map(|_| Solver { gpu: self })
     }
 }
 
@@ -122,7 +124,7 @@ impl<'a, const N: usize, S: Active> Solver<'a, N, S> {
         S: NotCapturing,
     {
         let (gpu, queue) = (self.gpu, self.gpu.queue());
-        [a, b].iter().try_for_each(|buffer| gpu.check_slot("buffer", buffer.slot()))?;
+        on_device(gpu, [a.slot(), b.slot()])?;
         exactly(call, "a", a.len(), volume(call, "the matrix's size", &[n, n])?)?;
         int(call, "the length of `b`", b.len())?;
         if !b.len().is_multiple_of(n) {
@@ -150,7 +152,7 @@ impl<'a, const N: usize, S: Active> Solver<'a, N, S> {
 
     fn factor<T: Float>(
         self,
-        handle: &mut Tracked<SolverHandle>,
+        handle: &mut Tracked<LibraryHandle<Api>>,
         factors: &mut Factors<N, T>,
     ) -> Result<()> {
         let (gpu, queue, method, n) = (self.gpu, self.gpu.queue(), factors.method, factors.order);
@@ -163,10 +165,10 @@ impl<'a, const N: usize, S: Active> Solver<'a, N, S> {
         // SAFETY: the matrix is `n` by `n`, and one integer is written.
         handle.ask(queue, |handle| unsafe {
             match method {
-                Method::Cholesky => handle.0.call(potrf_size.0, |api, raw| {
+                Method::Cholesky => handle.object.call(potrf_size.0, |api, raw| {
                     potrf_size.1(api)(raw, FILL_MODE_LOWER, n, a, n, &raw mut size)
                 }),
-                Method::Lu => handle.0.call(getrf_size.0, |api, raw| {
+                Method::Lu => handle.object.call(getrf_size.0, |api, raw| {
                     getrf_size.1(api)(raw, n, n, a, n, &raw mut size)
                 }),
             }
@@ -183,35 +185,24 @@ impl<'a, const N: usize, S: Active> Solver<'a, N, S> {
         let getrf = by_precision!(T, Api, cusolverDnSgetrf, cusolverDnDgetrf);
         let Factors { matrix, report, .. } = factors;
         let uses = [matrix.written_by(gpu)?, report.written_by(gpu)?, workspace.written_by(gpu)?];
+        let name = if method == Method::Cholesky { potrf.0 } else { getrf.0 };
+        // SAFETY: the matrix is `n` by `n`, the report has room for `n` pivots and the
+        // status, and the workspace is as large as was asked.
+        let native = |api: &Api, raw| unsafe {
+            match method {
+                Method::Cholesky => potrf.1(api)(raw, FILL_MODE_LOWER, n, a, n, work, size, status),
+                Method::Lu => getrf.1(api)(raw, n, n, a, n, work, pivots, status),
+            }
+        };
         handle.submit(queue, uses, |handle, uses| {
-            handle.0.run(
-                if method == Method::Cholesky { potrf.0 } else { getrf.0 },
-                uses,
-                // SAFETY: the matrix is `n` by `n`, the report has room for `n` pivots and the
-                // status, and the workspace is as large as was asked.
-                |api, raw| unsafe {
-                    match method {
-                        Method::Cholesky => {
-                            potrf.1(api)(raw, FILL_MODE_LOWER, n, a, n, work, size, status)
-                        }
-                        Method::Lu => getrf.1(api)(raw, n, n, a, n, work, pivots, status),
-                    }
-                },
-                move |memory| {
-                    let (matrix, report) = (memory.slice_mut::<T>(), memory.slice_mut::<i32>());
-                    report[count(n)] = match method {
-                        Method::Cholesky => host::potrf(count(n), matrix),
-                        Method::Lu => host::getrf(count(n), matrix, report),
-                    };
-                },
-            )
+            handle.object.run(name, uses, native, stand_in!(host::factor::<T>, method, count(n)))
         })
     }
 
     /// The factors have passed [`judge`], and `b` holds `sides` vectors of their order.
     fn apply<T: Float>(
         self,
-        handle: &mut Tracked<SolverHandle>,
+        handle: &mut Tracked<LibraryHandle<Api>>,
         factors: &mut Factors<N, T>,
         sides: c_int,
         b: &mut DeviceSlice<N, T>,
@@ -222,31 +213,18 @@ impl<'a, const N: usize, S: Active> Solver<'a, N, S> {
         let getrs = by_precision!(T, Api, cusolverDnSgetrs, cusolverDnDgetrs);
         let uses =
             [factors.matrix.read_by(gpu)?, factors.report.written_by(gpu)?, b.written_by(gpu)?];
+        let name = if method == Method::Cholesky { potrs.0 } else { getrs.0 };
+        // SAFETY: the sizes are the buffers', and each pivot is a row of the matrix.
+        let native = |api: &Api, raw| unsafe {
+            match method {
+                Method::Cholesky => {
+                    potrs.1(api)(raw, FILL_MODE_LOWER, n, sides, a, n, to, n, status)
+                }
+                Method::Lu => getrs.1(api)(raw, OP_T, n, sides, a, n, pivots, to, n, status),
+            }
+        };
         handle.submit(gpu.queue(), uses, |handle, uses| {
-            handle.0.run(
-                if method == Method::Cholesky { potrs.0 } else { getrs.0 },
-                uses,
-                // SAFETY: the sizes are the buffers', and each pivot is a row of the matrix.
-                |api, raw| unsafe {
-                    match method {
-                        Method::Cholesky => {
-                            potrs.1(api)(raw, FILL_MODE_LOWER, n, sides, a, n, to, n, status)
-                        }
-                        Method::Lu => {
-                            getrs.1(api)(raw, OP_T, n, sides, a, n, pivots, to, n, status)
-                        }
-                    }
-                },
-                move |memory| {
-                    let (matrix, pivots) = (memory.slice::<T>(), memory.slice());
-                    match method {
-                        Method::Cholesky => host::potrs(count(n), matrix, memory.slice_mut()),
-                        Method::Lu => {
-                            host::getrs_transposed(count(n), matrix, pivots, memory.slice_mut());
-                        }
-                    }
-                },
-            )
+            handle.object.run(name, uses, native, stand_in!(host::apply::<T>, method, count(n)))
         })
     }
 
@@ -265,8 +243,8 @@ impl<'a, const N: usize, S: Active> Solver<'a, N, S> {
         S: NotCapturing,
     {
         self.gpu.queue().refuse_capture("a cuSOLVER call")?;
-        super::library::check_lendable::<Api>(self.gpu.queue().slot)?;
-        POOL.lend(self.gpu, |handle, raw| body(handle.0.raw as _, raw))
+        super::object::check_lendable::<Api>(self.gpu.queue().slot)?;
+        POOL.lend(self.gpu, |handle, raw| body(handle.object.raw as _, raw))
     }
 }
 

@@ -4,11 +4,12 @@ use std::ffi::{c_int, c_void};
 
 use cudarc::driver::sys::CUstream;
 
+use crate::Result;
 use crate::base::dylib::function_table;
-use crate::libraries::handle::{Handle, Pool};
-use crate::libraries::library::{Library, Status, load_from};
+use crate::libraries::handle::Pool;
+use crate::libraries::library::{Status, library};
 use crate::libraries::object::Object;
-use crate::{ANY, Bound, Device, Result};
+use crate::libraries::setup::{LibraryHandle, Setup};
 
 type Scalar = *const c_void;
 
@@ -31,11 +32,12 @@ function_table! {
     }
 }
 
-impl Library for Api {
-    const TITLE: &'static str = "cuSPARSE";
-    const CREATE: &'static str = "cusparseCreate";
-    const DESTROY: &'static str = "cusparseDestroy";
-    const STATUSES: &'static [(Status, &'static str)] = &[
+library! {
+    title: "cuSPARSE", stem: "cusparse", in_cudarc: true,
+    create: "cusparseCreate" = cusparseCreate,
+    destroy: "cusparseDestroy" = cusparseDestroy,
+    set_stream: "cusparseSetStream" = cusparseSetStream,
+    statuses: &[
         (1, "NOT_INITIALIZED"),
         (2, "ALLOC_FAILED"),
         (3, "INVALID_VALUE"),
@@ -45,41 +47,17 @@ impl Library for Api {
         (7, "INTERNAL_ERROR"),
         (10, "NOT_SUPPORTED"),
         (11, "INSUFFICIENT_RESOURCES"),
-    ];
-
-    load_from!(Api, "cusparse");
-
-    unsafe fn destroy(&self, handle: usize) -> Status {
-        // SAFETY: the caller gives up a live handle.
-        unsafe { (self.cusparseDestroy)(handle) }
-    }
+    ],
 }
 
-pub(super) static POOL: Pool<SparseHandle> = Pool::new();
+pub(super) static POOL: Pool<LibraryHandle<Api>> = Pool::new();
 
-pub(super) struct SparseHandle(pub(super) Object<Api>);
+impl Setup for Api {
+    type State = ();
 
-impl Handle for SparseHandle {
-    fn create(gpu: &Device<ANY, Bound>) -> Result<Self> {
-        // SAFETY: it writes one handle.
-        let create = |api: &Api, raw: &mut usize| unsafe { (api.cusparseCreate)(raw) };
-        Object::create(gpu.queue(), create).map(Self)
-    }
-
-    unsafe fn set_stream(&mut self, stream: CUstream) -> Result<()> {
-        // SAFETY: the stream is live.
-        let set = |api: &Api, raw| unsafe { (api.cusparseSetStream)(raw, stream) };
-        self.0.set_stream("cusparseSetStream", stream, set)
-    }
-
-    fn reset(&mut self) -> Result<()> {
+    fn reset(object: &Object<Self>, (): &mut ()) -> Result<()> {
         // SAFETY: zero is host pointer mode.
         let set = |api: &Api, raw| unsafe { (api.cusparseSetPointerMode)(raw, 0) };
-        self.0.call("cusparseSetPointerMode", set)
+        object.call("cusparseSetPointerMode", set)
     }
-}
-
-#[test]
-fn the_library_is_whole_or_absent() {
-    crate::libraries::library::assert_whole_or_absent::<Api>();
 }

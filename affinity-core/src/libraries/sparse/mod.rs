@@ -17,19 +17,20 @@
 
 mod api;
 mod csr;
+#[cfg(feature = "sim")]
+mod host;
 
 use std::ffi::c_int;
 
 use cudarc::cusparse::sys::cusparseHandle_t;
 
 use super::aligned;
-use super::descriptor::{Descriptor, descriptor};
-use super::element::{blend, pointer};
-use super::library::Backend;
-use super::object::{Object, checked};
-use super::shape::exactly;
+use super::descriptor::{Descriptor, checked, descriptor};
+use super::element::pointer;
+use super::host::{Backend, stand_in};
+use super::object::Object;
+use super::shape::{exactly, on_device};
 use super::value::library_value;
-use crate::driver::host::HostMemory;
 use crate::{
     Active, Bound, Buffer, BufferMut, Device, DeviceSlice, Float, Raw, Result, Synchronous,
 };
@@ -64,7 +65,7 @@ impl<const N: usize, S> Device<N, S> {
     where
         S: Active + Synchronous,
     {
-        Backend::<Api>::of(self.queue().slot).map(|_| Sparse { gpu: self })
+        Backend::<&Api>::of(self.queue().slot).map(|_| Sparse { gpu: self })
     }
 }
 
@@ -80,7 +81,7 @@ impl<'a, const N: usize, S: Active> Sparse<'a, N, S> {
     ) -> Result<()> {
         let (gpu, x, y) = (self.gpu, x.as_device_slice(), y.as_device_slice_mut());
         gpu.check_slot("matrix", a.slot())?;
-        [x, y].iter().try_for_each(|buffer| gpu.check_slot("buffer", buffer.slot()))?;
+        on_device(gpu, [x.slot(), y.slot()])?;
         exactly("spmv", "x", x.len(), a.columns())?;
         exactly("spmv", "y", y.len(), a.rows())?;
         if y.is_empty() {
@@ -93,8 +94,8 @@ impl<'a, const N: usize, S: Active> Sparse<'a, N, S> {
             return aligned::update(gpu, y, |y| self.multiply(T::narrow(1.0), a, &zero, beta, y));
         }
         let a = Entries { rows: &a.entry_rows, columns: &a.indices, values: &a.values };
-        let copy = aligned::input(gpu, x)?;
-        aligned::update(gpu, y, |y| self.multiply(alpha, a, copy.as_deref().unwrap_or(x), beta, y))
+        let x = aligned::input(gpu, x)?;
+        aligned::update(gpu, y, |y| self.multiply(alpha, a, &x, beta, y))
     }
 
     /// `x` reaches each of the matrix's column indices, and `y` has an element for each row.
@@ -111,7 +112,7 @@ impl<'a, const N: usize, S: Active> Sparse<'a, N, S> {
         let mut handle = POOL.lease(queue)?;
         let mut bytes = 0;
         let [matrix, from, to] = handle.ask(queue, |handle| {
-            let object = &handle.0;
+            let object = &handle.object;
             object.prepare(|api| {
                 let operands = describe(api, object, a, x, y)?;
                 let [a, x, y] = operands.each_ref().map(|operand| operand.raw);
@@ -146,7 +147,7 @@ impl<'a, const N: usize, S: Active> Sparse<'a, N, S> {
             let native = |api: &Api, raw| unsafe {
                 (api.cusparseSpMV)(raw, NON_TRANSPOSE, scale, a, x, keep, y, ty, ALG_DEFAULT, work)
             };
-            handle.0.run("cusparseSpMV", uses, native, move |memory| on_host(memory, alpha, beta))
+            handle.object.run("cusparseSpMV", uses, native, stand_in!(host::spmv, alpha, beta))
         })
     }
 
@@ -162,8 +163,8 @@ impl<'a, const N: usize, S: Active> Sparse<'a, N, S> {
     where
         'a: 'b,
     {
-        super::library::check_lendable::<Api>(self.gpu.queue().slot)?;
-        POOL.lend(self.gpu, |handle, raw| body(handle.0.raw as _, raw))
+        super::object::check_lendable::<Api>(self.gpu.queue().slot)?;
+        POOL.lend(self.gpu, |handle, raw| body(handle.object.raw as _, raw))
     }
 }
 
@@ -187,17 +188,5 @@ fn describe<const N: usize, T: Float>(
             descriptor!(object, api.cusparseCreateDnVec(columns, x.address(), ty), cusparseDestroyDnVec)?,
             descriptor!(object, api.cusparseCreateDnVec(rows, y.address(), ty), cusparseDestroyDnVec)?,
         ])
-    }
-}
-
-fn on_host<T: Float>(memory: &mut HostMemory<'_>, alpha: T, beta: T) {
-    let (rows, columns) = (memory.slice::<u32>(), memory.slice::<u32>());
-    let (values, x) = (memory.slice::<T>(), memory.slice::<T>());
-    let mut entries = (0..rows.len()).peekable();
-    for (row, y) in (0..).zip(memory.slice_mut::<T>()) {
-        let own = std::iter::from_fn(|| entries.next_if(|&entry| rows[entry] == row));
-        let sum: f64 =
-            own.map(|entry| values[entry].widen() * x[columns[entry] as usize].widen()).sum();
-        *y = blend(alpha.widen() * sum, beta.widen(), *y);
     }
 }

@@ -141,7 +141,7 @@ pub(in crate::track) fn note<'a, U: std::borrow::Borrow<Use<'a>>>(
 
 /// Names the library function for which the latest uses were noted.
 #[inline]
-#[allow(dead_code, reason = "only the library features have such functions")]
+#[cfg(feature = "_library")]
 pub(crate) fn name_latest(function: &'static str) {
     #[cold]
     fn name(watches: &mut [Watch], function: &'static str) {
