@@ -1,17 +1,15 @@
 //! cuDNN's functions, and its pooled handle.
 
-use std::collections::HashMap;
 use std::ffi::{c_int, c_void};
 
 use cudarc::driver::sys::CUstream;
 
-use super::Conv2d;
 use crate::base::dylib::function_table;
 use crate::libraries::descriptor::{Descriptor, checked, descriptor};
 use crate::libraries::handle::Pool;
 use crate::libraries::library::{Status, library};
 use crate::libraries::object::Object;
-use crate::libraries::setup::{LibraryHandle, Setup};
+use crate::libraries::setup::LibraryHandle;
 use crate::{Float, Result};
 
 pub(super) const TENSOR_NCHW: c_int = 0;
@@ -118,8 +116,3 @@ impl Api {
 }
 
 pub(super) static POOL: Pool<LibraryHandle<Api>> = Pool::new();
-
-impl Setup for Api {
-    /// The algorithm and workspace size for each shape and data type. Choosing is slow.
-    type State = HashMap<(Conv2d, c_int), (c_int, usize)>;
-}

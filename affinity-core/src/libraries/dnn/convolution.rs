@@ -1,5 +1,6 @@
 //! Forward convolution in two dimensions.
 
+use std::collections::HashMap;
 use std::ffi::c_int;
 
 use super::Dnn;
@@ -9,7 +10,7 @@ use crate::libraries::descriptor::{Descriptor, checked, descriptor};
 use crate::libraries::element::pointer;
 use crate::libraries::host::stand_in;
 use crate::libraries::object::Object;
-use crate::libraries::setup::LibraryHandle;
+use crate::libraries::setup::{LibraryHandle, Setup};
 use crate::libraries::shape::{at_most, exactly, int, on_device, volume};
 use crate::{Active, Buffer, BufferMut, DeviceSlice, Error, Float, Result};
 
@@ -133,6 +134,11 @@ impl Conv2d {
             Ok([x, filter, convolution, y])
         }
     }
+}
+
+impl Setup for Api {
+    /// The algorithm and workspace size for each shape and data type. Choosing is slow.
+    type State = HashMap<(Conv2d, c_int), (c_int, usize)>;
 }
 
 /// Sizes that [`Conv2d::output`] has checked.

@@ -4,8 +4,6 @@
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
-use cudarc::driver::sys::CUstream;
-
 use super::Handle;
 use crate::alloc::handles;
 use crate::base::sync::{Mutex, lock};
