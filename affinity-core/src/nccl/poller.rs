@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::markers::Sightings;
-use super::watchdog::{Launch, State, Watchdog, Work};
+use super::watchdog::{Launch, Stage, State, Watchdog, Work};
 use crate::Result;
 use crate::base::process;
 use crate::base::sync::lock;
@@ -12,6 +12,8 @@ use crate::queue::recorded::RecordedEvent;
 
 /// How often it looks at a rank that is in use. It stays awake between calls, which then wake nobody.
 pub(super) const TICK: Duration = Duration::from_millis(10);
+/// How often it looks while a drop waits for the last launches.
+const FAST_TICK: Duration = Duration::from_millis(1);
 /// After how many ticks with no launch it sleeps.
 const IDLE_TICKS: u32 = 100;
 
@@ -31,7 +33,9 @@ pub(super) fn run(watchdog: &Arc<Watchdog>) {
         idle_ticks = if is_idle(&state) && state.launched == launched { idle_ticks + 1 } else { 0 };
         launched = state.launched;
         state.is_poller_asleep = idle_ticks > IDLE_TICKS;
-        let limit = if state.is_poller_asleep { Duration::MAX } else { TICK };
+        let tick =
+            if state.stage >= Stage::Dropped && state.graphs == 0 { FAST_TICK } else { TICK };
+        let limit = if state.is_poller_asleep { Duration::MAX } else { tick };
         let mut state = state.wait_while(&watchdog.work, limit, |state| {
             !watchdog.is_over(state) && (!state.is_poller_asleep || is_idle(state))
         });
