@@ -24,9 +24,9 @@ fn distance(a: &[f32], b: &[f32]) -> f32 {
 }
 
 /// Trains as one rank, and checks the weights against those that its device finds alone.
-fn train_and_check<const N: usize>(mut world: Communicator<N>) -> Outcome {
+fn train_and_check<const N: usize>(world: &Communicator<N>) -> Outcome {
     let device = world.device();
-    let together = train::train(device, Some(&mut world))?;
+    let together = train::train(device, Some(world))?;
     let alone = train::train(device, None)?;
     let (apart, off) = (distance(&together, &alone), distance(&together, &train::truth()));
     let report = format!(
@@ -44,7 +44,7 @@ fn train_and_check<const N: usize>(mut world: Communicator<N>) -> Outcome {
 }
 
 fn as_threads() -> Outcome {
-    let start = |world| thread::spawn(move || train_and_check(world));
+    let start = |world| thread::spawn(move || train_and_check(&world));
     let threads: Vec<_> = Communicator::all(TIMEOUT)?.into_iter().map(start).collect();
     let ended: Vec<_> = threads.into_iter().map(thread::JoinHandle::join).collect();
     ended.into_iter().try_for_each(|ended| ended.map_err(|_| "a rank panicked")?)
@@ -104,7 +104,7 @@ fn as_one_rank(rank: &str, world_size: &str, file: &Path) -> Outcome {
         // An id serves one run.
         fs::remove_file(file)?;
     }
-    train_and_check(world?)
+    train_and_check(&world?)
 }
 
 fn on_this_machine() -> Outcome {

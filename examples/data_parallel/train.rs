@@ -51,11 +51,8 @@ fn samples(rows: Range<usize>) -> (Vec<f32>, Vec<f32>) {
 /// Fits the weights to this rank's shard together with the other ranks, or alone to all samples.
 #[on_device]
 #[expect(clippy::cast_precision_loss, reason = "the number of samples is small")]
-pub fn train<const N: usize>(
-    gpu: &Device<N>,
-    mut world: Option<&mut Communicator<N>>,
-) -> Result<Vec<f32>> {
-    let (rank, ranks) = world.as_ref().map_or((0, 1), |world| (world.rank(), world.world_size()));
+pub fn train<const N: usize>(gpu: &Device<N>, world: Option<&Communicator<N>>) -> Result<Vec<f32>> {
+    let (rank, ranks) = world.map_or((0, 1), |world| (world.rank(), world.world_size()));
     let (features, targets) = samples(SAMPLES * rank / ranks..SAMPLES * (rank + 1) / ranks);
     let (features, targets) = (gpu.upload(&features)?, gpu.upload(&targets)?);
     let (mut weights, mut gradient) = (gpu.zeros(FEATURES)?, gpu.zeros(FEATURES)?);
@@ -68,8 +65,8 @@ pub fn train<const N: usize>(
         gpu.copy(&targets, &mut errors)?;
         blas.gemv(predict, &features, &weights, &mut errors)?;
         blas.gemv(correlate, &features, &errors, &mut gradient)?;
-        if let Some(world) = &mut world {
-            world.all_reduce_in_place(gpu, &mut gradient, Reduction::Sum)?;
+        if let Some(world) = world {
+            gpu.nccl(world)?.overlapped().all_reduce_in_place(&mut gradient, Reduction::Sum)?;
         }
         // The kernel waits for the all-reduce on the device. The host runs ahead.
         descend(gpu, RATE, &gradient, &mut weights)?;

@@ -175,10 +175,12 @@ fn a_library_call_and_a_collective_are_named() -> Outcome {
             gpu.blas()?.scal(2.0, &mut x)
         })?;
 
-        let mut rank =
+        let rank =
             Communicator::join(outer, &UniqueId::new()?, 0, 1, std::time::Duration::from_secs(20))?;
         let reduced = outer.capture(|gpu| {
-            gpu.zero(&mut x).and(rank.all_reduce_in_place(rank.device(), &mut x, Reduction::Sum))
+            gpu.zero(&mut x).and(
+                rank.device().nccl(&rank)?.overlapped().all_reduce_in_place(&mut x, Reduction::Sum),
+            )
         });
         escaped(reduced, "`all_reduce`", "through `gpu.nccl(&communicator)`");
         Ok(())

@@ -152,7 +152,7 @@ fn serve(gpu: &Device<0, Bound>, rank: u8) {
             _ => orders.next().unwrap().parse().unwrap(),
         });
     // The ranks of a plain program's id do not compare their calls.
-    let [mut world, compared, not_compared] = [our_id, second_id, plain_id]
+    let [world, compared, not_compared] = [our_id, second_id, plain_id]
         .map(|id| Communicator::join(gpu, &id, rank.into(), 2, LIMIT / 2).unwrap());
 
     let init = *unsafe { nccl.get::<InitRank>(b"ncclCommInitRank".as_slice()) }.unwrap();
@@ -191,12 +191,20 @@ fn serve(gpu: &Device<0, Bound>, rank: u8) {
                 wait_for_raw();
             }),
             "ours" => per_call(1, || {
-                world.all_reduce(gpu, &source, &mut ours, Reduction::Sum).unwrap();
+                gpu.nccl(&world)
+                    .unwrap()
+                    .overlapped()
+                    .all_reduce(&source, &mut ours, Reduction::Sum)
+                    .unwrap();
                 world.synchronize().unwrap();
             }),
             "small, raw" => per_call(CALLS, || raw(SMALL)),
             "its own stream" => per_call(CALLS, || {
-                world.all_reduce(gpu, &small, &mut small_sum, Reduction::Sum).unwrap();
+                gpu.nccl(&world)
+                    .unwrap()
+                    .overlapped()
+                    .all_reduce(&small, &mut small_sum, Reduction::Sum)
+                    .unwrap();
             }),
             _ => own_stream.run(|gpu| {
                 let world = match order.as_str() {

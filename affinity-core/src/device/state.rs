@@ -63,7 +63,7 @@ impl Synchronous for Capturing {}
     message = "this call cannot be captured into a graph",
     label = "a graph only records work on its own stream",
     note = "upload before the capture, and download or synchronize after a replay",
-    note = "a collective can be captured if it is made through `gpu.nccl(&communicator)?`"
+    note = "a collective can be captured on the token's stream, so leave out `.overlapped()`"
 )]
 pub trait NotCapturing: sealed::Sealed {}
 #[diagnostic::do_not_recommend]

@@ -4,8 +4,8 @@ use bytemuck::Pod;
 
 use super::value::Parts;
 use super::{EACH, Mesh, Partial, Replicated, Sharded};
-use crate::nccl::{Element, Member, Reduction, group};
-use crate::{Device, DeviceVec, Error, ErrorKind, Result};
+use crate::nccl::{Element, Member, Nccl, Reduction, group};
+use crate::{Device, DeviceVec, Error, ErrorKind, Idle, Result};
 
 impl Mesh {
     /// Adds up the ranks' terms, and gives every rank the sum.
@@ -89,14 +89,14 @@ impl Mesh {
         &'a self,
         sources: &'a [Source],
         targets: &'a mut [Target],
-        call: impl Fn(&mut Member<'_, 'a, EACH>, &'a Source, &'a mut Target) -> Result<()>,
+        call: impl Fn(Nccl<'a, EACH, Idle, Member<'_, 'a>>, &'a Source, &'a mut Target) -> Result<()>,
     ) -> Result<()> {
         let _turn = self.take_turn();
         group(|group| {
             let ranks = self.devices().zip(&self.shared.communicators);
             ranks.zip(sources.iter().zip(targets)).try_for_each(
                 |((gpu, rank), (source, target))| {
-                    call(&mut group.member_on(gpu, rank)?, source, target)
+                    call(group.member(gpu.nccl(rank)?)?, source, target)
                 },
             )
         })

@@ -36,7 +36,7 @@ impl Call {
             | (Operation::Receive { .. }, Operation::Send { .. }) => true,
             (ours, theirs) => ours == theirs,
         };
-        operations && self.element.code == other.element.code && self.count == other.count
+        operations && self.element == other.element && self.count == other.count
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -75,7 +75,7 @@ pub(super) fn collectives_in(group: &[Call]) -> usize {
 
 impl fmt::Display for Call {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let what = format!("{} x {}", self.count, self.element.name);
+        let what = format!("{} x {}", self.count, self.element.name());
         match self.operation {
             Operation::AllReduce(how) => write!(f, "`all_reduce` ({how:?}) of {what}"),
             Operation::Broadcast { root } => write!(f, "`broadcast` of {what} from rank {root}"),

@@ -47,6 +47,7 @@ struct Captured {
 }
 
 /// Notes a group that is about to be captured on the stream of one of our captures.
+#[cold]
 pub(super) fn add(watchdog: &Arc<Watchdog>, queue: &Queue, calls: &[Call]) {
     let captured = capture::participant(
         queue,
@@ -57,6 +58,7 @@ pub(super) fn add(watchdog: &Arc<Watchdog>, queue: &Queue, calls: &[Call]) {
 }
 
 /// Notes that another library's graph is about to capture a group.
+#[cold]
 pub(super) fn add_external(watchdog: &Arc<Watchdog>, graph: &ExternalGraph) {
     graph.hold(&Arc::new(Hold::new(watchdog, true)));
 }

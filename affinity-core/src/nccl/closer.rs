@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
+use super::link;
 use super::poller::TICK;
 use super::watchdog::{Stage, Watchdog};
 use crate::base::process;
@@ -90,7 +91,7 @@ fn release(watchdog: &Watchdog, is_abort: bool, await_turn: impl FnOnce()) {
     }
     await_turn();
     let link = lock(&watchdog.link).take();
-    let freed = link.map_or(Ok(()), |link| link.release(watchdog.slot, stopped));
+    let freed = link.map_or(Ok(()), |link| link::release(link, watchdog.slot, stopped));
     // A failed rank has told its story, and NCCL may only repeat it.
     if let (Err(error), false) = (freed, is_abort) {
         watchdog.slot.health.defer(error);

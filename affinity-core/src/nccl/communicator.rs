@@ -1,30 +1,20 @@
-//! One rank of a communicator, and its calls.
+//! One rank of a communicator.
 
 use std::fmt;
 use std::time::Duration;
 
 use super::rank::{Rank, check_timeout};
-use super::{Element, Reduction, group};
 use crate::base::process;
 use crate::base::sync::lock;
 use crate::device::tagged::tagged;
 use crate::health::cut_short::AsyncError;
 use crate::queue::recorded::RecordedEvent;
 use crate::queue::{Queue, reactor};
-use crate::{ANY, Buffer, BufferMut, Device, NotCapturing, Result};
+use crate::{ANY, Device, Result};
 
-/// One rank of an NCCL communicator, on device `N`. It can move between threads.
+/// One rank of an NCCL communicator, on device `N`. [`Device::nccl`] gives its calls.
 ///
-/// All ranks must make matching calls in the same order, empty ones too. A mismatch is an error that names both
-/// calls: always within a process, and between processes at least when a call is new or captured. The calls here take `gpu`, any token of the
-/// device, by which they tell that they are not inside a graph capture. [`Device::nccl`] has the same
-/// calls on a token's stream, which need only `&self` and can be captured.
-///
-/// # Order
-/// Calls are queued on a stream of the communicator's own, and overlap with other work. They are
-/// ordered with every other use of their buffers, so a kernel or a download simply sees the result.
-/// [`Device::synchronize`] waits for them only as far as its stream's work does;
-/// [`synchronize`](Self::synchronize) waits for them all.
+/// Threads may share it, but it makes one call, group or replay at a time. Another meanwhile is an error.
 ///
 /// # Failure
 /// A call that outlasts the [timeout](Self::set_timeout), or that NCCL gives up, aborts this rank.
@@ -37,22 +27,6 @@ use crate::{ANY, Buffer, BufferMut, Device, NotCapturing, Result};
 ///
 /// Dropping waits for queued calls, for about the timeout at most, so that peers get their data. A graph
 /// that holds its calls keeps the rank alive.
-///
-/// ```
-/// use std::time::Duration;
-/// use affinity_core::nccl::{Communicator, Reduction, UniqueId};
-///
-/// # affinity_core::configure("sim:2")?;
-/// let id = UniqueId::new()?;
-/// let sums = affinity_core::on_each_device(|gpu| {
-///     let mut world = Communicator::join(gpu, &id, gpu.slot(), 2, Duration::from_secs(60))?;
-///     let mut x = gpu.upload(&[1, 10])?;
-///     world.all_reduce_in_place(gpu, &mut x, Reduction::Sum)?;
-///     gpu.download(&x)
-/// })?;
-/// assert_eq!(sums, [[2, 20]; 2]);
-/// # Ok::<(), affinity_core::Error>(())
-/// ```
 #[repr(transparent)]
 pub struct Communicator<const N: usize>(Rank);
 
@@ -105,8 +79,9 @@ impl<const N: usize> Communicator<N> {
 
     /// Sets how long each later call, or group, may run before this rank is aborted.
     ///
-    /// The time that it is queued behind this device's other work does not count. The time that it
-    /// waits for a slower peer does. `Duration::MAX` is no limit. [On a token's stream](super::Nccl), both count.
+    /// The wait for a slower peer counts, and `Duration::MAX` is no limit. On a token's stream the time runs from
+    /// the end of the rank's previous call, so the work between them counts too, as does the whole replay of one of
+    /// our graphs. An [overlapped](super::Nccl::overlapped) call's time starts when the work ahead of it has ended.
     pub fn set_timeout(&mut self, timeout: Duration) -> Result<()> {
         check_timeout(timeout).map(|()| lock(&self.0.watchdog.state).timeout = timeout)
     }
@@ -124,83 +99,6 @@ impl<const N: usize> Communicator<N> {
         } else {
             Err(crate::Error::wrong_device("communicator", slot, M).returning(self))
         }
-    }
-
-    /// Combines all ranks' sources, element by element, into every rank's target of equal length.
-    pub fn all_reduce<T: Element, S: NotCapturing>(
-        &mut self,
-        gpu: &Device<N, S>,
-        source: &(impl Buffer<N, T> + ?Sized),
-        target: &mut (impl BufferMut<N, T> + ?Sized),
-        how: Reduction,
-    ) -> Result<()> {
-        group(|group| group.member(gpu, self)?.all_reduce(source, target, how))
-    }
-
-    /// [`all_reduce`](Self::all_reduce) with one buffer as source and target.
-    pub fn all_reduce_in_place<T: Element, S: NotCapturing>(
-        &mut self,
-        gpu: &Device<N, S>,
-        buffer: &mut (impl BufferMut<N, T> + ?Sized),
-        how: Reduction,
-    ) -> Result<()> {
-        group(|group| group.member(gpu, self)?.all_reduce_in_place(buffer, how))
-    }
-
-    /// Copies rank `root`'s buffer into every other rank's.
-    pub fn broadcast<T: Element, S: NotCapturing>(
-        &mut self,
-        gpu: &Device<N, S>,
-        buffer: &mut (impl BufferMut<N, T> + ?Sized),
-        root: usize,
-    ) -> Result<()> {
-        group(|group| group.member(gpu, self)?.broadcast(buffer, root))
-    }
-
-    /// Puts all ranks' sources, in the order of the ranks, into every rank's target, which is
-    /// [`world_size`](Self::world_size) times as long.
-    pub fn all_gather<T: Element, S: NotCapturing>(
-        &mut self,
-        gpu: &Device<N, S>,
-        source: &(impl Buffer<N, T> + ?Sized),
-        target: &mut (impl BufferMut<N, T> + ?Sized),
-    ) -> Result<()> {
-        group(|group| group.member(gpu, self)?.all_gather(source, target))
-    }
-
-    /// Combines all ranks' sources, and gives rank `i` part `i` of the result. The source is
-    /// [`world_size`](Self::world_size) times as long as the target.
-    pub fn reduce_scatter<T: Element, S: NotCapturing>(
-        &mut self,
-        gpu: &Device<N, S>,
-        source: &(impl Buffer<N, T> + ?Sized),
-        target: &mut (impl BufferMut<N, T> + ?Sized),
-        how: Reduction,
-    ) -> Result<()> {
-        group(|group| group.member(gpu, self)?.reduce_scatter(source, target, how))
-    }
-
-    /// Sends a buffer to rank `to`, which [receives](Self::receive) as many elements.
-    ///
-    /// This rank's later calls wait until it has, so two ranks that exchange buffers need a
-    /// [`group`](group()).
-    pub fn send<T: Element, S: NotCapturing>(
-        &mut self,
-        gpu: &Device<N, S>,
-        source: &(impl Buffer<N, T> + ?Sized),
-        to: usize,
-    ) -> Result<()> {
-        group(|group| group.member(gpu, self)?.send(source, to))
-    }
-
-    /// Receives what rank `from` [sends](Self::send).
-    pub fn receive<T: Element, S: NotCapturing>(
-        &mut self,
-        gpu: &Device<N, S>,
-        target: &mut (impl BufferMut<N, T> + ?Sized),
-        from: usize,
-    ) -> Result<()> {
-        group(|group| group.member(gpu, self)?.receive(target, from))
     }
 
     /// Blocks until this rank's calls and our replays of them have finished, or it has failed.

@@ -38,14 +38,19 @@ impl Reduction {
 }
 
 mod sealed {
-    /// An element type, at run time.
-    #[derive(Clone, Copy)]
-    pub struct Type {
-        pub(crate) name: &'static str,
-        /// Its `ncclDataType_t`.
-        pub(crate) code: i32,
-        /// Combines one slice of elements per rank into the last argument, for the simulator.
-        pub(crate) reduce: fn(super::Reduction, &[&[u8]], &mut [u8]),
+    /// An element type at run time. They are in the order of `ncclDataType_t`.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub enum Type {
+        I8,
+        U8,
+        I32,
+        U32,
+        I64,
+        U64,
+        F16,
+        F32,
+        F64,
+        Bf16,
     }
 
     pub trait Sealed {
@@ -53,15 +58,6 @@ mod sealed {
     }
 }
 pub(super) use sealed::Type;
-
-impl Type {
-    pub(super) fn from_code(code: i32) -> Option<Self> {
-        use sealed::Sealed;
-        let integers = [i8::TYPE, u8::TYPE, i32::TYPE, u32::TYPE, i64::TYPE, u64::TYPE];
-        let floats = [f16::TYPE, f32::TYPE, f64::TYPE, bf16::TYPE];
-        integers.into_iter().chain(floats).find(|element| element.code == code)
-    }
-}
 
 /// An element type that NCCL can move and reduce.
 #[diagnostic::on_unimplemented(
@@ -71,65 +67,31 @@ impl Type {
 )]
 pub trait Element: Pod + sealed::Sealed {}
 
-fn reduce<T: Pod>(
-    ranks: &[&[u8]],
-    target: &mut [u8],
-    combine: impl Fn(T, T) -> T,
-    finish: impl Fn(T) -> T,
-) {
-    let size = size_of::<T>();
-    for (index, element) in target.chunks_exact_mut(size).enumerate() {
-        let of = |rank: &&[u8]| bytemuck::pod_read_unaligned(&rank[index * size..][..size]);
-        if let Some(value) = ranks.iter().map(of).reduce(&combine) {
-            element.copy_from_slice(bytemuck::bytes_of(&finish(value)));
-        }
-    }
-}
+macro_rules! elements {
+    ($($type:ident: $variant:ident),*) => {
+        impl Type {
+            /// Its `ncclDataType_t`.
+            pub(super) fn code(self) -> i32 {
+                self as i32
+            }
 
-macro_rules! element {
-    ($type:ident = $code:literal, $add:expr, $multiply:expr, $divide:expr) => {
-        #[diagnostic::do_not_recommend]
-        impl Element for $type {}
+            pub(super) fn from_code(code: i32) -> Option<Self> {
+                [$(Self::$variant),*].into_iter().find(|element| element.code() == code)
+            }
 
-        impl sealed::Sealed for $type {
-            #[allow(
-                clippy::cast_lossless,
-                clippy::cast_possible_truncation,
-                clippy::cast_precision_loss,
-                reason = "a world size is small, and a quotient fits where its dividend did"
-            )]
-            const TYPE: Type = Type {
-                name: stringify!($type),
-                code: $code,
-                reduce: |how, ranks, target| {
-                    let divide: fn($type, usize) -> $type = $divide;
-                    let combine: fn($type, $type) -> $type = match how {
-                        Reduction::Sum | Reduction::Average => $add,
-                        Reduction::Product => $multiply,
-                        Reduction::Max => $type::max,
-                        Reduction::Min => $type::min,
-                    };
-                    let finish = |value| match how {
-                        Reduction::Average => divide(value, ranks.len()),
-                        _ => value,
-                    };
-                    reduce(ranks, target, combine, finish);
-                },
-            };
+            pub(super) fn name(self) -> &'static str {
+                [$(stringify!($type)),*][self as usize]
+            }
         }
+        $(
+            #[diagnostic::do_not_recommend]
+            impl Element for $type {}
+
+            impl sealed::Sealed for $type {
+                const TYPE: Type = Type::$variant;
+            }
+        )*
     };
 }
 
-macro_rules! integers {
-    ($($type:ident = $code:literal),*) => {$(
-        element!($type = $code, $type::wrapping_add, $type::wrapping_mul, |sum, ranks| {
-            <$type>::try_from(sum as i128 / ranks as i128).unwrap_or(sum)
-        });
-    )*};
-}
-
-integers!(i8 = 0, u8 = 1, i32 = 2, u32 = 3, i64 = 4, u64 = 5);
-element!(f16 = 6, |a, b| a + b, |a, b| a * b, |sum, ranks| sum / f16::from_f32(ranks as f32));
-element!(f32 = 7, |a, b| a + b, |a, b| a * b, |sum, ranks| sum / ranks as f32);
-element!(f64 = 8, |a, b| a + b, |a, b| a * b, |sum, ranks| sum / ranks as f64);
-element!(bf16 = 9, |a, b| a + b, |a, b| a * b, |sum, ranks| sum / bf16::from_f32(ranks as f32));
+elements!(i8: I8, u8: U8, i32: I32, u32: U32, i64: I64, u64: U64, f16: F16, f32: F32, f64: F64, bf16: Bf16);

@@ -2,16 +2,11 @@
 
 use std::fmt;
 use std::str::FromStr;
-use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::library::Library;
-use super::remote;
-use crate::base::process;
-use crate::registry;
 use crate::{Error, Result};
 
-/// How an id of the simulator begins. Its process's id follows.
-const SIMULATED: &[u8] = b"affinity simulator ";
+/// How an id of the simulator begins. A rank on a GPU must know that too, to refuse it.
+pub(super) const SIMULATED: &[u8] = b"affinity simulator ";
 
 /// Names one communicator that is yet to be made. One process makes it, and gives it to the others
 /// as [bytes](Self::to_bytes) or as text, by any means.
@@ -29,40 +24,11 @@ const SIMULATED: &[u8] = b"affinity simulator ";
 /// ```
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 #[repr(C)]
-pub struct UniqueId([u8; Self::BYTES]);
-
-fn simulated_here() -> Vec<u8> {
-    [SIMULATED, &std::process::id().to_le_bytes()].concat()
-}
+pub struct UniqueId(pub(super) [u8; Self::BYTES]);
 
 impl UniqueId {
     /// The length of [`to_bytes`](Self::to_bytes).
     pub const BYTES: usize = 128;
-
-    /// Makes a fresh id, and starts listening for its ranks.
-    pub fn new() -> Result<Self> {
-        let id = Self::for_this_process()?;
-        // With this variable each process may make the id for itself, and all must get the same bytes.
-        if id.0.starts_with(SIMULATED) || std::env::var_os("NCCL_COMM_ID").is_some() {
-            return Ok(id);
-        }
-        Ok(remote::invite(id.0).map_or(id, Self))
-    }
-
-    /// An id whose ranks need no sockets to compare their calls.
-    pub(super) fn for_this_process() -> Result<Self> {
-        static COUNT: AtomicU64 = AtomicU64::new(0);
-        process::check()?;
-        let mut id = Self([0; Self::BYTES]);
-        if registry::map()?.driver.host().is_some() {
-            let mut name = simulated_here();
-            name.extend(COUNT.fetch_add(1, Ordering::Relaxed).to_le_bytes());
-            id.0[..name.len()].copy_from_slice(&name);
-        } else {
-            Library::get()?.fill_id(&mut id)?;
-        }
-        Ok(id)
-    }
 
     /// The bytes of the `ncclUniqueId`, which any NCCL program can use.
     pub fn to_bytes(&self) -> [u8; Self::BYTES] {
@@ -78,23 +44,6 @@ impl UniqueId {
                 bytes.len()
             ))
         })
-    }
-
-    /// Refuses an id that this back end could never meet its peers by.
-    pub(super) fn check_origin(&self, simulated: bool) -> Result<()> {
-        if simulated && !self.0.starts_with(&simulated_here()) {
-            Err(Error::invalid(
-                "this id was not made in this process, and simulated devices reach no other; \
-                 run the ranks as threads, or on GPUs",
-            ))
-        } else if !simulated && self.0.starts_with(SIMULATED) {
-            Err(Error::invalid(
-                "this id was made on the simulator, but this rank is on a GPU; \
-                 make it in a process whose AFFINITY_DEVICES names GPUs",
-            ))
-        } else {
-            Ok(())
-        }
     }
 }
 

@@ -4,16 +4,34 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::launch::await_ready;
-use super::link::{self, Link};
+use super::library::backend;
 use super::matcher::distinct_gpus;
 use super::rank::{Rank, check_rank, check_timeout};
-use super::remote::Line;
+use super::remote::{Line, invite};
 use super::watchdog::Work;
 use super::{Communicator, UniqueId};
 use crate::base::process;
 use crate::base::sync::lock;
 use crate::context::slot::Slot;
-use crate::{ANY, Device, Error, ErrorKind, NotCapturing, Result};
+use crate::{ANY, Device, Error, ErrorKind, NotCapturing, Result, registry};
+
+impl UniqueId {
+    /// Makes a fresh id, and starts listening for its ranks.
+    pub fn new() -> Result<Self> {
+        let id = Self::for_this_process()?;
+        // With this variable each process may make the id for itself, and all must get the same bytes.
+        if std::env::var_os("NCCL_COMM_ID").is_some() {
+            return Ok(id);
+        }
+        Ok(invite(id.0).map_or(id, Self))
+    }
+
+    /// An id whose ranks need no sockets to compare their calls.
+    fn for_this_process() -> Result<Self> {
+        process::check()?;
+        backend(registry::map()?.driver).new_id()
+    }
+}
 
 impl<const N: usize> Communicator<N> {
     /// Joins the communicator that `id` names, as `rank` of `world_size`, and waits for the others.
@@ -37,7 +55,7 @@ impl<const N: usize> Communicator<N> {
         check_rank(rank, world_size)?;
         let slot = gpu.queue().slot;
         check_timeout(timeout).and_then(|()| check_context(slot))?;
-        id.check_origin(slot.driver.host().is_some())?;
+        backend(slot.driver).check_id(id)?;
         let place = (rank, world_size);
         let rank = Rank::new(slot, id, place, timeout)?;
         let watchdog = Arc::downgrade(&rank.watchdog);
@@ -107,10 +125,12 @@ fn connect(ranks: &[Rank], id: &UniqueId) -> Result<()> {
     let healthy = || watchdogs().try_for_each(|watchdog| watchdog.error.check());
     let joins: Vec<_> = watchdogs().map(|watchdog| watchdog.begin(Work::Join, None)).collect();
     let mut links: Vec<_> = watchdogs().map(|watchdog| lock(&watchdog.link)).collect();
-    let started = link::together(ranks[0].queue.slot, false, || {
+    let backend = ranks[0].watchdog.backend;
+    let started = backend.together(ranks[0].queue.slot, &mut || {
         healthy()?;
         for (watchdog, place) in watchdogs().zip(&mut links) {
-            let (link, stopper) = Link::join(watchdog.slot, id, &watchdog.matcher, watchdog.rank)?;
+            let (link, stopper) =
+                watchdog.slot.with(|| backend.join(id, &watchdog.matcher, watchdog.rank))?;
             **place = Some(link);
             watchdog.stopper.get_or_init(|| stopper);
         }
@@ -118,7 +138,7 @@ fn connect(ranks: &[Rank], id: &UniqueId) -> Result<()> {
     });
     drop(links);
     let joined =
-        started.and_then(|_| watchdogs().try_for_each(|watchdog| await_ready(watchdog, healthy)));
+        started.and_then(|_| watchdogs().try_for_each(|watchdog| await_ready(watchdog, &healthy)));
     process::install_handlers_after_nccl();
     // A watchdog's words say more than those of the call that it has ended.
     healthy()

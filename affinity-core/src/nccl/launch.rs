@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 use smallvec::SmallVec;
 
 use super::call::{Call, Operation};
+use super::captured;
 use super::detour::Detour;
-use super::rank::Calling;
+use super::link::Link;
+use super::rank::Rank;
 use super::watchdog::{Stage, Watchdog, Work};
-use super::{captured, link};
 use crate::base::sync::lock;
 use crate::queue::Queue;
 use crate::queue::recorded::RecordedEvent;
@@ -25,29 +26,26 @@ const SPIN: Duration = Duration::from_millis(2);
 /// How long a failed launch waits for NCCL to let go of its buffers.
 const ABORT_LIMIT: Duration = Duration::from_secs(30);
 
-/// One rank's calls in a group.
+/// One rank's calls, which start together.
 pub(super) struct Batch<'a> {
-    pub(super) rank: Calling<'a>,
+    /// The caller has the right to make its calls.
+    pub(super) rank: &'a Rank,
     pub(super) queue: &'a Queue,
-    pub(super) calls: SmallVec<[Call; 1]>,
-    pub(super) uses: SmallVec<[Use<'a>; 2]>,
+    pub(super) calls: &'a [Call],
+    pub(super) uses: &'a [Use<'a>],
 }
 
 impl Batch<'_> {
-    pub(super) fn watchdog(&self) -> &Arc<Watchdog> {
-        &self.rank.0.watchdog
-    }
-
-    fn is_on_own_stream(&self) -> bool {
-        self.queue.id == self.rank.0.queue.id
+    fn watchdog(&self) -> &Arc<Watchdog> {
+        &self.rank.watchdog
     }
 
     /// NCCL copies from a rank to itself only if both sides are in one group.
     fn check_calls_to_self(&self) -> Result<()> {
         let me = self.watchdog().rank;
-        let side = |operation| self.calls.iter().filter(move |call| call.operation == operation);
-        let (sends, receives) =
-            (side(Operation::Send { to: me }), side(Operation::Receive { from: me }));
+        let sides = [Operation::Send { to: me }, Operation::Receive { from: me }];
+        let [sends, receives] =
+            sides.map(|side| self.calls.iter().filter(move |call| call.operation == side));
         if sends.clone().count() == receives.clone().count()
             && sends.zip(receives).all(|(send, receive)| send.matches(receive))
         {
@@ -93,21 +91,22 @@ pub(super) struct Watched<'a> {
 
 impl<'a> Watched<'a> {
     /// With no calls, it is for `with_raw`. After an error the caller fails the rank.
+    #[inline]
     pub(super) fn begin(
         (watchdog, queue): (&'a Arc<Watchdog>, &'a Queue),
-        destination: Destination,
+        destination: &mut Destination,
         calls: &[Call],
     ) -> Result<Self> {
         let (is_captured, mut start, mut marker) = (destination.is_graph(), None, None);
         let is_ours = matches!(destination, Destination::Graph);
-        let has_work = calls.is_empty() || !calls.iter().all(Call::is_empty);
+        let has_work = calls.is_empty() || has_work(calls);
         match destination {
-            Destination::Stream(event) => start = event,
+            Destination::Stream(event) => start = event.take(),
             Destination::Graph => captured::add(watchdog, queue, calls),
             Destination::ExternalGraph(_) if !has_work => {}
             Destination::ExternalGraph(graph) => {
-                captured::add_external(watchdog, &graph);
-                marker = Some(watchdog.markers.begin(queue, &graph)?);
+                captured::add_external(watchdog, graph);
+                marker = Some(watchdog.markers.begin(queue, graph)?);
             }
         }
         let number =
@@ -125,6 +124,7 @@ impl<'a> Watched<'a> {
     }
 
     /// Call it once the launch is on the stream.
+    #[inline]
     pub(super) fn end(&self) -> Result<()> {
         self.marker.map_or(Ok(()), |word| self.watchdog.markers.end(self.queue, word))?;
         let end = self.has_end.then(|| self.queue.record()).transpose()?;
@@ -134,7 +134,8 @@ impl<'a> Watched<'a> {
 }
 
 /// Waits until the host's part of a rank's last call is over, for as long as `go_on` allows.
-pub(super) fn await_ready(watchdog: &Watchdog, go_on: impl Fn() -> Result<()>) -> Result<()> {
+#[inline(never)]
+pub(super) fn await_ready(watchdog: &Watchdog, go_on: &dyn Fn() -> Result<()>) -> Result<()> {
     let since = Instant::now();
     while !watchdog.is_ready()? {
         watchdog.slot.check()?;
@@ -147,90 +148,124 @@ pub(super) fn await_ready(watchdog: &Watchdog, go_on: impl Fn() -> Result<()>) -
     Ok(())
 }
 
-pub(super) fn launch(batches: &[Batch<'_>]) -> Result<()> {
-    let batches: SmallVec<[_; 8]> = batches.iter().filter(|one| !one.calls.is_empty()).collect();
-    batches.iter().try_for_each(|batch| batch.check_calls_to_self())?;
-    // Its drop may run clean-ups, so it outlives the uses.
-    let _unmatched = batches.iter().find_map(|one| one.watchdog().matcher.hold_off_device_syncs());
-    let mut submissions = SmallVec::<[_; 2]>::new();
-    let mut destinations = SmallVec::<[_; 2]>::new();
-    for batch @ Batch { queue, uses, calls, .. } in batches.iter().copied() {
+/// A batch whose stream has been ordered after the other uses of its buffers.
+struct Ordered<'a> {
+    batch: &'a Batch<'a>,
+    destination: Destination,
+    detour: Option<Detour<'a>>,
+    watched: Option<Watched<'a>>,
+    submission: Submission<'a, &'a [Use<'a>]>,
+}
+
+impl<'a> Ordered<'a> {
+    #[inline]
+    fn new(batch: &'a Batch<'a>) -> Result<Self> {
+        let Batch { rank, queue, calls, uses } = *batch;
+        let (name, is_own) = (calls[0].method(), queue.id == rank.queue.id);
+        let call =
+            if is_own { escape::Call::Collective(name) } else { escape::Call::Function(name) };
         queue.slot.with(|| {
-            let (call, is_own) = (calls[0].method(), batch.is_on_own_stream());
-            let call =
-                if is_own { escape::Call::Collective(call) } else { escape::Call::Function(call) };
-            submissions.push(Submission::begin(queue, call, uses.as_slice())?);
-            destinations.push(if is_own {
-                let has_work = !calls.iter().all(Call::is_empty);
-                Destination::Stream(has_work.then(|| queue.record()).transpose()?)
+            let submission = Submission::begin(queue, call, uses)?;
+            let destination = if is_own {
+                Destination::Stream(has_work(calls).then(|| queue.record()).transpose()?)
             } else {
                 Destination::of(queue)?
-            });
-            Ok(())
-        })?;
+            };
+            Ok(Self { batch, destination, detour: None, watched: None, submission })
+        })
     }
-    if destinations.windows(2).any(|pair| pair[0].is_graph() != pair[1].is_graph()) {
+
+    /// Hands the calls to NCCL, and says whether they are known to be queued.
+    #[inline]
+    fn queue(&self, link: Option<&mut Box<dyn Link>>) -> Result<bool> {
+        let Batch { queue, calls, .. } = *self.batch;
+        let calls = self.detour.as_ref().map_or(calls, |detour| &detour.calls);
+        let Some(link) = link.filter(|_| has_work(calls)) else { return Ok(true) };
+        // SAFETY: `with` binds, and the queue is of the rank's slot and has been ordered after the buffers'
+        // other uses. They stay borrowed until `run` has noted these, after NCCL or the abort. The graph
+        // holds the memory of a detour's temporaries.
+        queue.slot.with(|| unsafe { link.queue(calls, queue.stream) })
+    }
+}
+
+fn has_work(calls: &[Call]) -> bool {
+    !calls.iter().all(Call::is_empty)
+}
+
+/// Queues batches, each of which has a call.
+pub(super) fn launch(batches: &[Batch<'_>]) -> Result<()> {
+    batches.iter().try_for_each(Batch::check_calls_to_self)?;
+    // Its drop may run clean-ups, so it outlives the uses.
+    let _unmatched = batches.iter().find_map(|one| one.watchdog().matcher.hold_off_device_syncs());
+    match batches {
+        [] => Ok(()),
+        [batch] => run(&mut [Ordered::new(batch)?]),
+        _ => run_several(batches),
+    }
+}
+
+#[inline(never)]
+fn run_several(batches: &[Batch<'_>]) -> Result<()> {
+    let mut all = batches.iter().map(Ordered::new).collect::<Result<SmallVec<[_; 8]>>>()?;
+    if all.iter().any(|one| one.destination.is_graph() != all[0].destination.is_graph()) {
         let message = "some members of this group are being captured and some are not, which NCCL refuses; \
                        capture on every member's device, or on none";
         return Err(Error::new(ErrorKind::Capture, message));
     }
-
-    let mut detours = Vec::new();
-    if destinations.first().is_some_and(Destination::is_graph) {
-        for batch in &batches {
-            let has_peers = batch.watchdog().matcher.world_size > 1;
-            let uses = if has_peers { batch.uses.as_slice() } else { &[] };
-            detours.push(Detour::begin(batch.queue, &batch.calls, uses)?);
-        }
-    }
-
-    // From here on peers may hear of the calls, so a failure is the end of the ranks.
-    let outcome = start(&batches, destinations, &mut detours).map_err(|cause| {
-        abort(&batches.iter().map(|batch| &**batch.watchdog()).collect::<Vec<_>>(), cause)
-    });
-    submissions.iter_mut().fold(outcome, |outcome, submission| submission.end(outcome))
+    run(&mut all)
 }
 
-/// In a capture, `detours` has an entry for each batch.
-fn start(
-    batches: &[&Batch<'_>],
-    destinations: SmallVec<[Destination; 2]>,
-    detours: &mut [Option<Detour<'_>>],
-) -> Result<()> {
-    let Some(first) = batches.first() else { return Ok(()) };
-    let watchdogs = || batches.iter().map(|batch| batch.watchdog());
-    let healthy = || watchdogs().try_for_each(|watchdog| watchdog.error.check());
-    let mut watched = SmallVec::<[_; 2]>::new();
-    for (batch, destination) in batches.iter().zip(destinations) {
-        watched.push(Watched::begin((batch.watchdog(), batch.queue), destination, &batch.calls)?);
+#[expect(clippy::inline_always, reason = "one rank's launch then has no loops and no lists")]
+#[inline(always)]
+fn run(all: &mut [Ordered<'_>]) -> Result<()> {
+    for Ordered { batch, destination, detour, .. } in &mut *all {
+        if destination.is_graph() && batch.watchdog().matcher.world_size > 1 {
+            *detour = Detour::begin(batch.queue, batch.calls, batch.uses)?;
+        }
+    }
+    // From here on peers may hear of the calls, so a failure is the end of the ranks.
+    let outcome = start(all).map_err(|cause| {
+        abort(&all.iter().map(|one| &**one.batch.watchdog()).collect::<Vec<_>>(), cause)
+    });
+    all.iter_mut().fold(outcome, |outcome, one| one.submission.end(outcome))
+}
+
+#[expect(clippy::inline_always, reason = "as for `run`")]
+#[inline(always)]
+fn start(all: &mut [Ordered<'_>]) -> Result<()> {
+    let healthy =
+        |all: &[Ordered<'_>]| all.iter().try_for_each(|one| one.batch.watchdog().error.check());
+    for Ordered { batch, destination, watched, .. } in &mut *all {
+        *watched = Some(Watched::begin((batch.watchdog(), batch.queue), destination, batch.calls)?);
     }
 
     // A link is taken away only after its rank has failed, and not while it is locked.
-    let mut links: SmallVec<[_; 8]> = watchdogs().map(|watchdog| lock(&watchdog.link)).collect();
-    healthy()?;
-    let is_alone = batches.len() == 1 && first.calls.len() == 1;
-    let is_queued = link::together(first.queue.slot, is_alone, || {
-        let links = links.iter_mut().filter_map(|link| link.as_mut()).zip(batches);
-        let calls = |index: usize| match detours.get(index) {
-            Some(Some(detour)) => detour.calls.as_slice(),
-            _ => batches[index].calls.as_slice(),
-        };
-        // SAFETY: the queue is of the rank's slot and has been ordered after the buffers' other
-        // uses. They stay borrowed until `launch` has noted these, after NCCL or the abort.
-        // The graph holds the memory of a detour's temporaries.
-        links
-            .enumerate()
-            .map(|(index, (link, batch))| unsafe { link.queue(batch.queue, calls(index)) })
-            .try_fold(true, |all, one| Ok(one? && all))
-    })?;
-    drop(links);
-
+    let first = all[0].batch;
+    let is_queued = if all.len() == 1 && first.calls.len() == 1 {
+        let mut link = lock(&first.watchdog().link);
+        healthy(all).and_then(|()| all[0].queue(link.as_mut()))?
+    } else {
+        queue_together(all, &|| healthy(all))?
+    };
     if !is_queued {
-        watchdogs().try_for_each(|watchdog| await_ready(watchdog, healthy))?;
+        all.iter().try_for_each(|one| await_ready(one.batch.watchdog(), &|| healthy(all)))?;
     }
-    detours.iter_mut().flatten().try_for_each(Detour::end)?;
+    all.iter_mut().filter_map(|one| one.detour.as_mut()).try_for_each(Detour::end)?;
+    all.iter().filter_map(|one| one.watched.as_ref()).try_for_each(Watched::end)?;
     // An aborted call may return as if all were well.
-    watched.iter().try_for_each(Watched::end).and_then(|()| healthy())
+    healthy(all)
+}
+
+#[inline(never)]
+fn queue_together(all: &[Ordered<'_>], healthy: &dyn Fn() -> Result<()>) -> Result<bool> {
+    let mut links: SmallVec<[_; 8]> =
+        all.iter().map(|one| lock(&one.batch.watchdog().link)).collect();
+    healthy()?;
+    let first = all[0].batch.watchdog();
+    first.backend.together(first.slot, &mut || {
+        let mut queued = all.iter().zip(&mut links).map(|(one, link)| one.queue(link.as_mut()));
+        queued.try_fold(true, |all, one| Ok(one? && all))
+    })
 }
 
 /// Fails every rank of a launch, and waits until NCCL can queue no more of it.

@@ -5,17 +5,22 @@
 //! ends that call and the kernels, and frees the communicator only when the group ends.
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
-use std::marker::PhantomData;
 use std::ptr;
+use std::sync::Arc;
 
 use once_cell::sync::OnceCell;
 
-use super::UniqueId;
 use super::call::{Call, Operation};
+use super::id::{SIMULATED, UniqueId};
+use super::link::{Backend, Joined, Link, Stopped, Stopper};
+use super::markers::Words;
+use super::matcher::Matcher;
+use super::simulated;
 use crate::base::dylib::{Dylib, function_table};
 use crate::base::linked;
-use crate::driver::Access;
-use crate::driver::RawStream;
+use crate::context::slot::Slot;
+use crate::driver::{Access, Driver, Pattern, RawStream};
+use crate::queue::Queue;
 use crate::{Error, ErrorKind, Result};
 
 const SUCCESS: c_int = 0;
@@ -72,7 +77,7 @@ function_table! {
     }
 }
 
-pub(super) struct Library {
+struct Library {
     functions: Functions,
     /// `NCCL_COMM_BLOCKING=0` overrules our setting.
     is_non_blocking: bool,
@@ -96,7 +101,7 @@ fn explain(call: &str, name: &str, detail: &str) -> String {
 }
 
 impl Library {
-    pub(super) fn get() -> Result<&'static Self> {
+    fn get() -> Result<&'static Self> {
         static NCCL: OnceCell<Library> = OnceCell::new();
         NCCL.get_or_try_init(|| {
             let nccl = Self {
@@ -139,74 +144,122 @@ impl Library {
         };
         Error::new(ErrorKind::Library, explain(call, &name, &detail))
     }
+}
 
-    pub(super) fn fill_id(&self, id: &mut UniqueId) -> Result<()> {
+/// The back end for a driver's devices.
+pub(super) fn backend(driver: &dyn Driver) -> &'static dyn Backend {
+    simulated::stand_in(driver).unwrap_or(&Native)
+}
+
+struct Native;
+
+impl Backend for Native {
+    fn new_id(&self) -> Result<UniqueId> {
+        let (nccl, mut id) = (Library::get()?, UniqueId([0; UniqueId::BYTES]));
         // SAFETY: `UniqueId` is laid out as `ncclUniqueId`.
-        self.check("ncclGetUniqueId", unsafe { (self.functions.ncclGetUniqueId)(id) })
+        let code = unsafe { (nccl.functions.ncclGetUniqueId)(&raw mut id) };
+        nccl.check("ncclGetUniqueId", code).map(|()| id)
     }
 
-    /// Starts the NCCL calls that `calls` makes as one, and says whether they are queued. It must not panic.
-    pub(super) fn group(&self, calls: impl FnOnce() -> Result<bool>) -> Result<bool> {
-        // SAFETY: it only counts this thread's open groups.
-        self.check("ncclGroupStart", unsafe { (self.functions.ncclGroupStart)() })?;
-        let made = calls();
-        // SAFETY: it ends the group from above, whose calls' makers vouched for them.
-        let code = unsafe { (self.functions.ncclGroupEnd)() };
-        made.and(self.check("ncclGroupEnd", code)).map(|()| code == SUCCESS)
+    fn check_id(&self, id: &UniqueId) -> Result<()> {
+        if !id.0.starts_with(SIMULATED) {
+            return Ok(());
+        }
+        Err(Error::invalid(
+            "this id was made on the simulator, but this rank is on a GPU; \
+             make it in a process whose AFFINITY_DEVICES names GPUs",
+        ))
     }
 
-    /// Starts to make a rank on the current device, in a group, whose end waits for the peers.
-    pub(super) fn join(
-        &'static self,
-        id: &UniqueId,
-        rank: usize,
-        world_size: usize,
-    ) -> Result<(Handle, Stopper)> {
-        let (mut comm, mut config) = (Box::new(ptr::null_mut()), BLOCKING);
-        let init = self.functions.ncclCommInitRankConfig;
+    fn check_lending(&self) -> Result<()> {
+        if !linked::is_static("nccl") {
+            return Ok(());
+        }
+        let message = "with `static-linking`, a copy of NCCL may be part of this program, and the \
+                       communicator belongs to the shared one; use `dynamic-linking` or `dynamic-loading`";
+        Err(Error::new(ErrorKind::Configuration, message))
+    }
+
+    fn together(&self, slot: &Slot, calls: &mut dyn FnMut() -> Result<bool>) -> Result<bool> {
+        // Ending a group binds each rank's device, and then the primary context of the one that was current.
+        slot.with(|| {
+            let nccl = Library::get()?;
+            // SAFETY: it only counts this thread's open groups.
+            nccl.check("ncclGroupStart", unsafe { (nccl.functions.ncclGroupStart)() })?;
+            let made = calls();
+            // SAFETY: it ends the group from above, whose calls' makers vouched for them.
+            let code = unsafe { (nccl.functions.ncclGroupEnd)() };
+            made.and(nccl.check("ncclGroupEnd", code)).map(|()| code == SUCCESS)
+        })
+    }
+
+    fn join(&self, id: &UniqueId, matcher: &Arc<Matcher>, rank: usize) -> Result<Joined> {
+        let (nccl, world_size, mut config) = (Library::get()?, int(matcher.world_size), BLOCKING);
+        let mut handle = Box::new(Handle { nccl, comm: ptr::null_mut() });
+        let init = nccl.functions.ncclCommInitRankConfig;
         // SAFETY: NCCL copies the id and the settings, and the box outlives its work.
         let code =
-            unsafe { init(&raw mut *comm, int(world_size), *id, int(rank), &raw mut config) };
-        self.check("ncclCommInitRankConfig", code)?;
-        let stopper = Stopper { nccl: self, comm: comm.expose_provenance() };
-        Ok((Handle { nccl: self, comm }, stopper))
+            unsafe { init(&raw mut handle.comm, world_size, *id, int(rank), &raw mut config) };
+        nccl.check("ncclCommInitRankConfig", code)?;
+        let aborter = Aborter { nccl, comm: handle.comm.expose_provenance() };
+        Ok((handle, Box::new(aborter)))
+    }
+
+    unsafe fn mark(&self, queue: &Queue, _: Arc<Words>, address: u64, value: u32) -> Result<()> {
+        // SAFETY: the caller vouches for the context, and the words stay pinned while the graph holds them.
+        unsafe { queue.slot.driver.memset(address, Pattern::U32(value), 1, queue.stream) }
     }
 }
 
-/// An `ncclComm_t`. It leaks unless it is destroyed or aborted.
-pub(super) struct Handle {
+/// An `ncclComm_t`.
+struct Handle {
     nccl: &'static Library,
-    comm: Box<Comm>,
+    comm: Comm,
 }
 
 // SAFETY: NCCL lets any thread use a communicator, one at a time, and this is not `Sync`.
 unsafe impl Send for Handle {}
 
-impl Handle {
-    pub(super) fn raw(&self) -> Comm {
-        *self.comm
-    }
-
-    /// Whether the last call has reached its stream. It is an error if any call has gone wrong.
-    pub(super) fn is_ready(&self) -> Result<bool> {
+impl Link for Handle {
+    fn is_ready(&self) -> Result<bool> {
         let mut state = SUCCESS;
         // SAFETY: the communicator is live, and the call writes one integer.
         let code =
-            unsafe { (self.nccl.functions.ncclCommGetAsyncError)(*self.comm, &raw mut state) };
+            unsafe { (self.nccl.functions.ncclCommGetAsyncError)(self.comm, &raw mut state) };
         self.nccl.check("ncclCommGetAsyncError", code)?;
         self.nccl.check("NCCL", state).map(|()| state == SUCCESS)
     }
 
-    /// Says whether the call is queued.
-    ///
+    fn raw(&self) -> Comm {
+        self.comm
+    }
+
+    unsafe fn queue(&mut self, calls: &[Call], stream: RawStream) -> Result<bool> {
+        calls.iter().filter(|call| !call.is_empty()).try_fold(true, |all, call| {
+            // SAFETY: the caller's duty is the same.
+            Ok(unsafe { self.queue_one(call, stream) }? && all)
+        })
+    }
+
+    fn free(self: Box<Self>, stopped: Option<Stopped>) -> Result<()> {
+        let nccl = &self.nccl.functions;
+        if stopped.is_some() {
+            // SAFETY: it ends the group that `stop` began on this thread, and no call is under way.
+            return self.nccl.check("ncclCommAbort", unsafe { (nccl.ncclGroupEnd)() });
+        }
+        // SAFETY: the communicator is live, and is not used again.
+        self.nccl.check("ncclCommDestroy", unsafe { (nccl.ncclCommDestroy)(self.comm) })
+    }
+}
+
+impl Handle {
     /// # Safety
-    /// The communicator's device is current and owns the stream. The call's memory is valid, and
-    /// ordered against its other uses, until the stream has run it or the communicator is aborted.
-    pub(super) unsafe fn queue(&self, call: &Call, stream: RawStream) -> Result<bool> {
+    /// As for [`Link::queue`].
+    unsafe fn queue_one(&self, call: &Call, stream: RawStream) -> Result<bool> {
         let address = |access: Option<Access>| access.map_or(0, |access| access.address);
         let (source, target) = (address(call.source), address(call.target));
-        let (count, element) = (call.count, call.element.code);
-        let (nccl, comm, stream) = (&self.nccl.functions, *self.comm, stream.0 as Stream);
+        let (count, element) = (call.count, call.element.code());
+        let (nccl, comm, stream) = (&self.nccl.functions, self.comm, stream.0 as Stream);
         // SAFETY: the caller vouches for the memory, whose lengths a `Call` has had checked.
         let code = unsafe {
             match call.operation {
@@ -234,33 +287,20 @@ impl Handle {
         };
         self.nccl.check(call.symbol(), code).map(|()| code == SUCCESS)
     }
-
-    /// Sends what peers have yet to get, and frees the communicator, whose device is current. It may block,
-    /// even for good.
-    pub(super) fn destroy(self) -> Result<()> {
-        // SAFETY: the communicator is live, and is not used again.
-        self.nccl
-            .check("ncclCommDestroy", unsafe { (self.nccl.functions.ncclCommDestroy)(*self.comm) })
-    }
 }
 
 /// A communicator, for another thread than the one that is calling.
-pub(super) struct Stopper {
+struct Aborter {
     nccl: &'static Library,
     comm: usize,
 }
 
-/// An abort in a group that is still open on this thread.
-pub(super) struct Abort(&'static Library, PhantomData<*const ()>);
-
-impl Stopper {
-    pub(super) fn is_non_blocking(&self) -> bool {
+impl Stopper for Aborter {
+    fn must_be_alone(&self) -> bool {
         self.nccl.is_non_blocking
     }
 
-    /// # Safety
-    /// The communicator has not been aborted or destroyed.
-    pub(super) unsafe fn stop(&self) -> Abort {
+    unsafe fn stop(&self) -> Stopped {
         let nccl = &self.nccl.functions;
         // SAFETY: the communicator is live, and stays so until the group ends. There is nothing to do
         // about a failure of either call.
@@ -268,15 +308,7 @@ impl Stopper {
             (nccl.ncclGroupStart)();
             (nccl.ncclCommAbort)(ptr::with_exposed_provenance_mut(self.comm));
         }
-        Abort(self.nccl, PhantomData)
-    }
-}
-
-impl Abort {
-    /// Frees the communicator, whose device is current and whose handle is gone. It may block, even for good.
-    pub(super) fn free(self) -> Result<()> {
-        // SAFETY: it ends this thread's group, and without the handle no call is under way.
-        self.0.check("ncclCommAbort", unsafe { (self.0.functions.ncclGroupEnd)() })
+        Stopped::default()
     }
 }
 

@@ -1,153 +1,86 @@
-//! A rank's connection to its peers, on either back end.
+//! What a rank asks of NCCL, or of its stand-in.
 
 use std::ffi::c_void;
+use std::marker::PhantomData;
 use std::sync::Arc;
 
+use super::UniqueId;
 use super::call::Call;
-use super::library::{self, Library};
+use super::markers::Words;
 use super::matcher::Matcher;
-use super::{UniqueId, simulated};
 use crate::Result;
 use crate::context::slot::Slot;
+use crate::driver::RawStream;
 use crate::queue::Queue;
 
-pub(super) enum Link {
-    Nccl(library::Handle),
-    Simulated(simulated::Handle),
-}
+pub(super) type Joined = (Box<dyn Link>, Box<dyn Stopper>);
 
-/// Starts what `calls` does on links as one, with `slot` current unless a call binds another. One
-/// call that `is_alone` needs no group.
-///
-/// This and `calls` say whether the work is known to be queued. If not, it is once each link
-/// [is ready](Link::is_ready).
-pub(super) fn together(
-    slot: &Slot,
-    is_alone: bool,
-    calls: impl FnOnce() -> Result<bool>,
-) -> Result<bool> {
-    if is_alone || slot.driver.host().is_some() {
-        return calls();
-    }
-    // Ending a group binds each rank's device, and then the primary context of the one that was current.
-    slot.with(|| Library::get()?.group(calls))
-}
+pub(super) trait Backend: Sync {
+    fn new_id(&self) -> Result<UniqueId>;
 
-impl Link {
-    /// Starts to join the other ranks. That is over when the link [is ready](Self::is_ready).
-    pub(super) fn join(
-        slot: &Slot,
-        id: &UniqueId,
-        matcher: &Arc<Matcher>,
-        rank: usize,
-    ) -> Result<(Self, Stopper)> {
-        slot.with(|| {
-            Ok(if let Some(host) = slot.driver.host() {
-                let handle = simulated::Handle::join(host, matcher.clone(), rank)?;
-                (Self::Simulated(handle), Stopper::Simulated(matcher.clone(), rank))
-            } else {
-                let (handle, stopper) = Library::get()?.join(id, rank, matcher.world_size)?;
-                (Self::Nccl(handle), Stopper::Nccl(stopper))
-            })
-        })
-    }
+    /// Refuses an id by which a rank could never meet its peers.
+    fn check_id(&self, id: &UniqueId) -> Result<()>;
 
-    /// Whether the host's part of the last call is over.
-    pub(super) fn is_ready(&self) -> Result<bool> {
-        match self {
-            Self::Nccl(handle) => handle.is_ready(),
-            Self::Simulated(handle) => Ok(handle.is_ready()),
-        }
-    }
+    /// Fails if the program could not use what [`Link::raw`] gives.
+    fn check_lending(&self) -> Result<()>;
 
-    /// The `ncclComm_t`, or the simulator's stand-in.
-    pub(super) fn raw(&self) -> *mut c_void {
-        match self {
-            Self::Nccl(handle) => handle.raw(),
-            Self::Simulated(handle) => std::ptr::without_provenance_mut(handle.object),
-        }
-    }
+    /// Starts what `calls` does on links as one, with `slot` current unless a call binds another.
+    ///
+    /// This and `calls`, which must not panic, say whether the work is known to be queued. If not, it is once
+    /// each link [is ready](Link::is_ready).
+    fn together(&self, slot: &Slot, calls: &mut dyn FnMut() -> Result<bool>) -> Result<bool>;
 
-    /// Starts the calls that are not empty, in [`together`].
+    /// Starts to join the other ranks on the current device, in [`together`](Self::together).
+    fn join(&self, id: &UniqueId, matcher: &Arc<Matcher>, rank: usize) -> Result<Joined>;
+
+    /// Captures a write to one of the `words`.
     ///
     /// # Safety
-    /// `queue` is of the link's slot. The calls' memory is valid, and ordered against its other
-    /// uses, until the stream has run them or the link is aborted.
-    pub(super) unsafe fn queue(&mut self, queue: &Queue, calls: &[Call]) -> Result<bool> {
-        let mut calls = calls.iter().filter(|call| !call.is_empty()).peekable();
-        if calls.peek().is_none() {
-            return Ok(true);
-        }
-        queue.slot.with(|| match self {
-            Self::Nccl(handle) => calls.try_fold(true, |all, call| {
-                // SAFETY: the caller vouches for the stream and the memory, and `with` binds.
-                Ok(unsafe { handle.queue(call, queue.stream) }? && all)
-            }),
-            Self::Simulated(handle) => {
-                handle.queue(calls.copied().collect(), queue.stream).map(|()| false)
-            }
-        })
-    }
+    /// The queue's device is current, and has that word at `address`. The graph holds the words.
+    unsafe fn mark(&self, queue: &Queue, words: Arc<Words>, address: u64, value: u32)
+    -> Result<()>;
+}
 
-    /// Frees the link, which may block. Unless it was stopped, what peers have yet to get is sent first.
-    pub(super) fn release(self, slot: &Slot, stopped: Option<Stopped>) -> Result<()> {
-        let is_abort = stopped.is_some();
-        let release = || match (self, stopped) {
-            (Self::Nccl(_), Some(Stopped(Some(abort)))) => abort.free(),
-            (Self::Nccl(handle), _) => handle.destroy(),
-            (Self::Simulated(handle), _) => handle.release(is_abort),
-        };
-        // A device that was given up may still be running the calls, with threads waiting for them.
-        if is_abort && !slot.is_usable() { slot.despite_loss(release) } else { slot.with(release) }
-    }
+/// A rank's connection to its peers. It leaks unless it is [released](release).
+pub(super) trait Link: Send {
+    /// Whether the host's part of the last call is over. It is an error if any call has gone wrong.
+    fn is_ready(&self) -> Result<bool>;
+
+    /// The `ncclComm_t`.
+    fn raw(&self) -> *mut c_void;
+
+    /// Starts the calls that are not empty, of which there is at least one, and says whether they are known
+    /// to be queued. Several calls need [`Backend::together`].
+    ///
+    /// # Safety
+    /// The link's device is current and owns the stream. The calls' memory is valid, and ordered against
+    /// its other uses, until the stream has run them or the link is stopped.
+    unsafe fn queue(&mut self, calls: &[Call], stream: RawStream) -> Result<bool>;
+
+    /// The part of [`release`] that runs with the link's device current.
+    fn free(self: Box<Self>, stopped: Option<Stopped>) -> Result<()>;
 }
 
 /// Ends a link's calls, queued or blocked, from another thread.
-pub(super) enum Stopper {
-    Nccl(library::Stopper),
-    Simulated(Arc<Matcher>, usize),
-}
-
-/// A link that has been stopped. It is freed on the same thread.
-pub(super) struct Stopped(Option<library::Abort>);
-
-impl Stopper {
+pub(super) trait Stopper: Send + Sync {
     /// Whether no call may be under way during [`stop`](Self::stop). None blocks then.
-    pub(super) fn must_be_alone(&self) -> bool {
-        matches!(self, Self::Nccl(stopper) if stopper.is_non_blocking())
-    }
+    fn must_be_alone(&self) -> bool;
 
     /// It makes no driver call.
     ///
     /// # Safety
     /// The link has not been stopped or freed.
-    pub(super) unsafe fn stop(&self) -> Stopped {
-        match self {
-            // SAFETY: the caller's duty is the same.
-            Self::Nccl(stopper) => Stopped(Some(unsafe { stopper.stop() })),
-            Self::Simulated(matcher, rank) => {
-                matcher.exchange.abort(*rank);
-                Stopped(None)
-            }
-        }
-    }
+    unsafe fn stop(&self) -> Stopped;
 }
 
-#[cfg(all(test, feature = "sim"))]
-mod tests {
-    use super::*;
-    use crate::{Device, Error, configure, sim};
+/// Says that this thread has stopped a link, and so must be the thread that frees it.
+#[derive(Default)]
+pub(super) struct Stopped(PhantomData<*const ()>);
 
-    #[test]
-    fn a_link_is_aborted_on_a_device_that_was_given_up() {
-        configure("sim:3").unwrap();
-        let (slot, id) = (Device::<2>::open().unwrap().queue().slot, UniqueId::new().unwrap());
-        let matcher = Matcher::enrol(&id, 1, 0, slot).unwrap();
-        let (link, stopper) = Link::join(slot, &id, &matcher, 0).unwrap();
-        slot.health.lose(Error::invalid("given up"));
-        // SAFETY: the link is new.
-        let abort = unsafe { stopper.stop() };
-        let (released, calls) = sim::record_calls(|| link.release(slot, Some(abort)));
-        assert!(released.is_ok() && calls.contains(&"ncclCommAbort"), "{calls:?}");
-    }
+/// Frees a link, which may block, even for good. Unless it was stopped, what peers have yet to get is sent first.
+pub(super) fn release(link: Box<dyn Link>, slot: &Slot, stopped: Option<Stopped>) -> Result<()> {
+    // A device that was given up may still be running the calls, with threads waiting for them.
+    let is_lost = stopped.is_some() && !slot.is_usable();
+    let free = || link.free(stopped);
+    if is_lost { slot.despite_loss(free) } else { slot.with(free) }
 }

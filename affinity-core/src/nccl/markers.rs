@@ -4,17 +4,16 @@
 //! changes a word that it finds set, and so can tell one long collective from many short ones.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::time::{Duration, Instant};
 
+use super::link::Backend;
 use crate::alloc::host::HostBlock;
 use crate::alloc::pinned::Pinned;
 use crate::base::lock_order::LIST;
 use crate::base::sync::{Mutex, lock};
 use crate::context::slot::Slot;
-use crate::driver::Pattern;
-use crate::driver::host::HostWork;
 use crate::queue::Queue;
 use crate::track::graph::external::ExternalGraph;
 use crate::{Error, ErrorKind, Result};
@@ -25,10 +24,10 @@ const ENDED: u32 = 0;
 const RUNNING: u32 = 1;
 const SEEN: u32 = 2;
 
-struct Words(Pinned);
+pub(super) struct Words(Pinned);
 
 impl Words {
-    fn get(&self) -> &[AtomicU32; WORDS] {
+    pub(super) fn get(&self) -> &[AtomicU32; WORDS] {
         // SAFETY: the block has this size and is aligned to a page. The host reaches it only from here,
         // and a device writes whole words.
         unsafe { &*self.0.start().cast() }
@@ -36,6 +35,7 @@ impl Words {
 }
 
 pub(super) struct Markers {
+    backend: &'static dyn Backend,
     /// They are pinned at the join, as pinning could later wait for a collective.
     words: Mutex<Option<Arc<Words>>, LIST>,
     taken: AtomicUsize,
@@ -46,11 +46,15 @@ pub(super) struct Markers {
 pub(super) struct Sightings(Vec<Instant>);
 
 impl Markers {
-    pub(super) fn new(slot: &'static Slot) -> Result<Self> {
+    pub(super) fn new(slot: &'static Slot, backend: &'static dyn Backend) -> Result<Self> {
         let bytes = size_of::<[AtomicU32; WORDS]>();
         let pinned = Pinned::new(slot, HostBlock::zeroed(bytes, 1)?, bytes);
         let words = Words(pinned.map_err(|(error, _)| error)?);
-        Ok(Self { words: Mutex::ranked(Some(Arc::new(words))), taken: AtomicUsize::new(0) })
+        Ok(Self {
+            backend,
+            words: Mutex::ranked(Some(Arc::new(words))),
+            taken: AtomicUsize::new(0),
+        })
     }
 
     /// Captures the start of a launch, and gives its word.
@@ -70,18 +74,11 @@ impl Markers {
                            and this system has none; capture with `gpu.capture`";
             return Err(Error::new(ErrorKind::Capture, message));
         };
-        let driver = queue.slot.driver;
-        let first = queue.slot.with(|| driver.device_address(words.0.start()))?;
-        let address = first + (word * size_of::<u32>()) as u64;
-        queue.slot.with(|| match driver.host() {
-            Some(host) => {
-                let store = HostWork::new("cuMemsetAsync", [], move |_| {
-                    words.get()[word].store(value, Release);
-                });
-                host.enqueue(queue.stream, store)
-            }
-            // SAFETY: the graph holds the words, which stay pinned until then, and `with` binds.
-            None => unsafe { driver.memset(address, Pattern::U32(value), 1, queue.stream) },
+        queue.slot.with(|| {
+            let first = queue.slot.driver.device_address(words.0.start())?;
+            let address = first + (word * size_of::<u32>()) as u64;
+            // SAFETY: `with` binds, the word is one of these, and `begin` gave them to the graph.
+            unsafe { self.backend.mark(queue, words, address, value) }
         })
     }
 

@@ -8,7 +8,6 @@ use std::sync::{Arc, Weak};
 
 use super::UniqueId;
 use super::call::{Call, Operation, Participants, Round, Rounds, Side, collectives_in};
-use super::exchange::Exchange;
 use crate::base::lock_order::{LIST, SET_UP};
 use crate::base::sync::{Mutex, lock};
 use crate::context::gate::{Closed, PATIENCE, UNMATCHED};
@@ -25,7 +24,6 @@ pub(super) trait Peer: Send + Sync {
 pub(super) struct Matcher {
     id: UniqueId,
     pub(super) world_size: usize,
-    pub(super) exchange: Exchange,
     /// Whether more than one rank has enrolled. All do before any join ends.
     has_several: AtomicBool,
     state: Mutex<State, LIST>,
@@ -68,8 +66,8 @@ impl Matcher {
         matchers.retain(|matcher| matcher.strong_count() > 0);
         let known = matchers.iter().filter_map(Weak::upgrade).find(|matcher| matcher.id == *id);
         let matcher = known.unwrap_or_else(|| {
-            let (exchange, has_several, state) = Default::default();
-            let matcher = Arc::new(Self { id: *id, world_size, exchange, has_several, state });
+            let (has_several, state) = Default::default();
+            let matcher = Arc::new(Self { id: *id, world_size, has_several, state });
             matchers.push(Arc::downgrade(&matcher));
             matcher
         });

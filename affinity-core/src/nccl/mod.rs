@@ -2,23 +2,22 @@
 //!
 //! A [`Communicator<N>`](Communicator) is one rank, and takes only device `N`'s buffers.
 //! [`Communicator::all`] makes one for each device of this process, and [`Communicator::join`] one
-//! from a rank, a world size and a [`UniqueId`]. A [`group`] starts several calls at once, which is
-//! how one thread drives several ranks. [`Device::nccl`](crate::Device::nccl) puts calls on a token's
-//! stream, or into a graph.
+//! from a rank, a world size and a [`UniqueId`]. [`Device::nccl`](crate::Device::nccl) gives its
+//! calls. A [`group`] starts several calls at once, which is how one thread drives several ranks.
 //!
 //! ```
 //! use std::time::Duration;
 //! use affinity_core::nccl::{self, Communicator, Reduction};
 //!
 //! # affinity_core::configure("sim:3")?;
-//! let mut ranks = Communicator::all(Duration::from_secs(60))?;
+//! let ranks = Communicator::all(Duration::from_secs(60))?;
 //! let mut shards = Vec::new();
 //! for rank in &ranks {
 //!     shards.push(rank.device().run(|gpu| gpu.upload(&[1.0f32, 2.0]))?);
 //! }
 //! nccl::group(|group| {
-//!     for (rank, shard) in ranks.iter_mut().zip(&mut shards) {
-//!         group.member(rank.device(), rank)?.all_reduce_in_place(shard, Reduction::Sum)?;
+//!     for (rank, shard) in ranks.iter().zip(&mut shards) {
+//!         group.member(rank.device().nccl(rank)?)?.all_reduce_in_place(shard, Reduction::Sum)?;
 //!     }
 //!     Ok(())
 //! })?;
@@ -29,10 +28,10 @@
 mod call;
 mod captured;
 mod closer;
+mod collectives;
 mod communicator;
 mod detour;
 mod element;
-mod exchange;
 mod group;
 mod id;
 mod join;
@@ -41,15 +40,20 @@ mod library;
 mod link;
 mod markers;
 mod matcher;
-mod on_stream;
+mod mode;
 mod poller;
 mod rank;
 mod remote;
+#[cfg(feature = "sim")]
+mod simulated;
+#[cfg(not(feature = "sim"))]
+#[path = "simulated/absent.rs"]
 mod simulated;
 mod watchdog;
 
+pub use collectives::Nccl;
 pub use communicator::Communicator;
 pub use element::{Element, Reduction};
-pub use group::{Group, Member, group};
+pub use group::{Group, group};
 pub use id::UniqueId;
-pub use on_stream::Nccl;
+pub use mode::{Member, Mode, OnStream, Overlapped};

@@ -7,7 +7,8 @@ use std::sync::{Arc, Condvar, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::call::Call;
-use super::link::{Link, Stopper};
+use super::library::backend;
+use super::link::{Backend, Link, Stopper};
 use super::markers::Markers;
 use super::matcher::{Matcher, Peer};
 use super::remote::Line;
@@ -71,12 +72,13 @@ pub(super) struct State {
 
 pub(super) struct Watchdog {
     pub(super) slot: &'static Slot,
+    pub(super) backend: &'static dyn Backend,
     pub(super) rank: usize,
     pub(super) matcher: Arc<Matcher>,
     pub(super) error: AsyncError,
     /// `None` before the join, and from the moment that it is being freed. It is locked during each call.
-    pub(super) link: Mutex<Option<Link>, LINK>,
-    pub(super) stopper: OnceLock<Stopper>,
+    pub(super) link: Mutex<Option<Box<dyn Link>>, LINK>,
+    pub(super) stopper: OnceLock<Box<dyn Stopper>>,
     /// It is set at the join, if the rank has peers in other processes and our sockets reach them.
     pub(super) line: OnceLock<Line>,
     pub(super) markers: Markers,
@@ -96,10 +98,12 @@ impl Watchdog {
         timeout: Duration,
     ) -> Result<Arc<Self>> {
         let (link, stopper, work, news) = Default::default();
-        let (error, markers) = (AsyncError::new(slot.index), Markers::new(slot)?);
+        let backend = backend(slot.driver);
+        let (error, markers) = (AsyncError::new(slot.index), Markers::new(slot, backend)?);
         let state = Mutex::ranked(State { timeout, ..State::default() });
         let watchdog = Arc::new(Self {
             slot,
+            backend,
             rank,
             matcher,
             error,
@@ -146,7 +150,12 @@ impl Watchdog {
     /// Says where a launch ends, or that it has left nothing on a stream.
     pub(super) fn end(&self, number: u64, end: Option<RecordedEvent>) {
         let launches = &mut lock(&self.state).launches;
-        match (launches.binary_search_by_key(&number, |launch| launch.number), end) {
+        // A caller's launch is the last, and a search would fetch others into the processor's cache.
+        let index = match launches.back() {
+            Some(last) if last.number == number => Ok(launches.len() - 1),
+            _ => launches.binary_search_by_key(&number, |launch| launch.number),
+        };
+        match (index, end) {
             (Ok(index), None) => drop(launches.remove(index)),
             (Ok(index), end) => launches[index].end = end,
             (Err(_), _) => {}
@@ -192,7 +201,7 @@ impl Watchdog {
     pub(super) fn is_ready(&self) -> Result<bool> {
         self.matcher.check()?;
         let Some(link) = self.link.try_lock() else { return Ok(false) };
-        link.as_ref().map_or(Ok(false), Link::is_ready)
+        link.as_deref().map_or(Ok(false), Link::is_ready)
     }
 
     /// Fails if the device or the rank has.

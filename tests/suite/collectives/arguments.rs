@@ -25,27 +25,28 @@ fn calls_are_checked() -> Outcome {
     let (world, gpu, other) = (&mut ranks[0], Device::pick(0)?, Device::pick(1)?);
     let (two, mut seven) = gpu.run(|gpu| (gpu.zeros::<f32>(2).unwrap(), gpu.zeros(7).unwrap()));
     let mut foreign = other.run(|gpu| gpu.zeros::<f32>(2))?;
+    let nccl = gpu.nccl(world)?.overlapped();
     let ((), calls) = sim::record_calls(|| {
         let lengths = ["source has 2", "target has 7"];
-        refused(world.all_reduce(gpu, &two, &mut seven, Sum), LengthMismatch, &lengths);
-        refused(world.all_gather(gpu, &two, &mut seven), LengthMismatch, &["target of 8", "has 7"]);
-        let scattered = world.reduce_scatter(gpu, &two, &mut seven, Sum);
+        refused(nccl.all_reduce(&two, &mut seven, Sum), LengthMismatch, &lengths);
+        refused(nccl.all_gather(&two, &mut seven), LengthMismatch, &["target of 8", "has 7"]);
+        let scattered = nccl.reduce_scatter(&two, &mut seven, Sum);
         refused(scattered, LengthMismatch, &["source of 28", "has 2"]);
 
         let no_rank = ["no rank 4", "from 0 to 3"];
-        refused(world.broadcast(gpu, &mut seven, 4), InvalidInput, &no_rank);
-        refused(world.send(gpu, &two, 4), InvalidInput, &no_rank);
-        refused(world.receive(gpu, &mut seven, 4), InvalidInput, &no_rank);
-        refused(world.send(gpu, &two, 0), InvalidInput, &["its own peer"]);
-        refused(world.set_timeout(Duration::ZERO), InvalidInput, &["timeout of zero"]);
+        refused(nccl.broadcast(&mut seven, 4), InvalidInput, &no_rank);
+        refused(nccl.send(&two, 4), InvalidInput, &no_rank);
+        refused(nccl.receive(&mut seven, 4), InvalidInput, &no_rank);
+        refused(nccl.send(&two, 0), InvalidInput, &["its own peer"]);
 
         let buffer = ["this buffer is on device 1, but the call runs on device 0"];
-        refused(world.send(gpu, &foreign, 1), WrongDevice, &buffer);
-        refused(world.all_reduce(gpu, &two, &mut foreign, Sum), WrongDevice, &buffer);
-        refused(world.all_reduce_in_place(gpu, &mut foreign, Sum), WrongDevice, &buffer);
-        refused(world.send(other, &two, 1), WrongDevice, &["this communicator is on device 0"]);
+        refused(nccl.send(&foreign, 1), WrongDevice, &buffer);
+        refused(nccl.all_reduce(&two, &mut foreign, Sum), WrongDevice, &buffer);
+        refused(nccl.all_reduce_in_place(&mut foreign, Sum), WrongDevice, &buffer);
+        refused(other.nccl(world), WrongDevice, &["this communicator is on device 0"]);
     });
     assert_eq!(calls, [""; 0]);
+    refused(world.set_timeout(Duration::ZERO), InvalidInput, &["timeout of zero"]);
     Ok(world.synchronize()?)
 }
 
@@ -82,10 +83,11 @@ fn ids_are_checked() -> Outcome {
 
 fn a_capture_is_refused() -> Outcome {
     let id = UniqueId::new()?;
-    let mut world = Communicator::join(first(), &id, 0, 1, AMPLE)?;
+    let world = Communicator::join(first(), &id, 0, 1, AMPLE)?;
     first().run(|gpu| {
         let mut x = gpu.upload(&[3])?;
-        let captured = gpu.capture(|gpu| world.all_reduce_in_place(gpu.idle(), &mut x, Sum));
+        let captured = gpu
+            .capture(|gpu| gpu.idle().nccl(&world)?.overlapped().all_reduce_in_place(&mut x, Sum));
         refused(
             captured,
             Capture,
@@ -93,7 +95,7 @@ fn a_capture_is_refused() -> Outcome {
         );
         let joined = gpu.capture(|gpu| Communicator::join(gpu.idle(), &id, 0, 1, AMPLE).map(drop));
         refused(joined, Capture, &["a new communicator"]);
-        world.all_reduce_in_place(gpu, &mut x, Sum)?;
+        gpu.nccl(&world)?.overlapped().all_reduce_in_place(&mut x, Sum)?;
         assert_eq!(gpu.download(&x)?, [3]);
         Ok(())
     })

@@ -8,7 +8,7 @@ use affinity_core::mesh::Mesh;
 use affinity_core::nccl::{self, Communicator, Reduction::Sum, UniqueId};
 use affinity_core::{ANY, Bound, Device, DeviceVec, Result, sim};
 
-use super::{AMPLE, BRIEF, on_threads};
+use super::{AMPLE, BRIEF, doomed, doomed_text, on_threads, stay_away};
 use crate::common::{add, first, refused, second};
 use crate::harness::{Outcome, cases};
 
@@ -26,12 +26,9 @@ cases![
 ];
 
 /// Makes the first call, which connects the ranks.
-pub fn warm_up(
-    gpu: &Device<ANY, Bound>,
-    world: &mut Communicator<ANY>,
-) -> Result<DeviceVec<ANY, u32>> {
+pub fn warm_up(gpu: &Device<ANY, Bound>, world: &Communicator<ANY>) -> Result<DeviceVec<ANY, u32>> {
     let mut x = gpu.upload(&[1; 8])?;
-    world.all_reduce_in_place(gpu, &mut x, Sum)?;
+    gpu.nccl(world)?.overlapped().all_reduce_in_place(&mut x, Sum)?;
     assert_eq!(gpu.download(&x)?, [2; 8]);
     Ok(x)
 }
@@ -44,38 +41,46 @@ pub fn works_again(gpu: &Device<ANY, Bound>) -> Result<()> {
 }
 
 pub fn a_peer_never_joins() -> Outcome {
-    let joined = Communicator::join(first(), &UniqueId::new()?, 0, 2, 2 * BRIEF);
-    refused(joined, Timeout, &["rank 0 of 2 waited 1.4s for its peers to join"]);
+    let joined = Communicator::join(first(), &UniqueId::new()?, 0, 2, 2 * doomed());
+    refused(
+        joined,
+        Timeout,
+        &[&format!("rank 0 of 2 waited {:?} for its peers to join", 2 * doomed())],
+    );
     Ok(first().as_any().run(works_again)?)
 }
 
 /// The first call waits on the host, to connect.
 pub fn never_calls(gpu: &Device<ANY, Bound>, mut world: Communicator<ANY>) -> Result<()> {
     if world.rank() == 1 {
-        sleep(3 * BRIEF);
+        stay_away(3);
         return Ok(());
     }
-    world.set_timeout(BRIEF)?;
+    world.set_timeout(doomed())?;
     let mut x = gpu.upload(&[1; 8])?;
-    let outcome = world.all_reduce_in_place(gpu, &mut x, Sum).and_then(|()| world.synchronize());
-    refused(outcome, Timeout, &["`all_reduce` (Sum) of 8 x i32", "700ms"]);
+    let outcome = gpu
+        .nccl(&world)?
+        .overlapped()
+        .all_reduce_in_place(&mut x, Sum)
+        .and_then(|()| world.synchronize());
+    refused(outcome, Timeout, &["`all_reduce` (Sum) of 8 x i32", doomed_text()]);
     drop(world);
     works_again(gpu)
 }
 
 /// A later call waits on the device, with other work and the host behind it.
 pub fn stops_calling(gpu: &Device<ANY, Bound>, mut world: Communicator<ANY>) -> Result<()> {
-    let mut x = warm_up(gpu, &mut world)?;
+    let mut x = warm_up(gpu, &world)?;
     if world.rank() == 1 {
-        sleep(4 * BRIEF);
+        stay_away(4);
         return Ok(());
     }
     let (mut event, pinned) = (gpu.new_event()?, gpu.pinned(8)?);
-    world.set_timeout(BRIEF)?;
-    world.all_reduce_in_place(gpu, &mut x, Sum)?;
+    world.set_timeout(doomed())?;
+    gpu.nccl(&world)?.overlapped().all_reduce_in_place(&mut x, Sum)?;
     let derived = gpu.duplicate(&x)?;
 
-    let phrases = ["rank 0 on device 0 was aborted", "700ms", "drop the communicator"];
+    let phrases = ["rank 0 on device 0 was aborted", doomed_text(), "drop the communicator"];
     refused(gpu.download(&derived), Timeout, &phrases);
     refused(gpu.download(&x), Timeout, &phrases);
     refused(pollster::block_on(gpu.download_async(&x)), Timeout, &phrases);
@@ -84,19 +89,23 @@ pub fn stops_calling(gpu: &Device<ANY, Bound>, mut world: Communicator<ANY>) -> 
     refused(pollster::block_on(gpu.synchronize_async()), Timeout, &phrases);
     refused(gpu.record(&mut event).and_then(|()| event.synchronize()), Timeout, &phrases);
     refused(world.synchronize(), Timeout, &phrases);
-    refused(world.all_reduce_in_place(gpu, &mut x, Sum), Timeout, &phrases);
+    refused(gpu.nccl(&world)?.overlapped().all_reduce_in_place(&mut x, Sum), Timeout, &phrases);
     drop(world);
     works_again(gpu)
 }
 
 /// Rank 0's side of a peer's end, which NCCL may notice before the timeout.
 pub fn outlives_its_peer(gpu: &Device<ANY, Bound>, mut world: Communicator<ANY>) -> Result<()> {
-    let mut x = warm_up(gpu, &mut world)?;
+    let mut x = warm_up(gpu, &world)?;
     if world.rank() == 1 {
         return Ok(());
     }
-    world.set_timeout(2 * BRIEF)?;
-    let outcome = world.all_reduce_in_place(gpu, &mut x, Sum).and_then(|()| gpu.download(&x));
+    world.set_timeout(2 * doomed())?;
+    let outcome = gpu
+        .nccl(&world)?
+        .overlapped()
+        .all_reduce_in_place(&mut x, Sum)
+        .and_then(|()| gpu.download(&x));
     let error = outcome.expect_err("nobody gave the other half of the sum");
     assert!(matches!(error.kind(), Timeout | Library), "{error:?}");
     assert!(error.to_string().contains("rank 0 on device 0 was aborted"), "{error}");
@@ -105,22 +114,22 @@ pub fn outlives_its_peer(gpu: &Device<ANY, Bound>, mut world: Communicator<ANY>)
 }
 
 /// A hasty communicator's call is queued behind a patient one's, whose peer is late.
-pub fn waits_its_turn(gpu: &Device<ANY, Bound>, mut patient: Communicator<ANY>) -> Result<()> {
+pub fn waits_its_turn(gpu: &Device<ANY, Bound>, patient: Communicator<ANY>) -> Result<()> {
     let rank = patient.rank();
     let id = if rank == 0 { UniqueId::new()?.to_bytes() } else { [0; UniqueId::BYTES] };
     let mut id = gpu.upload(&id)?;
-    patient.broadcast(gpu, &mut id, 0)?;
+    gpu.nccl(&patient)?.overlapped().broadcast(&mut id, 0)?;
     let id = UniqueId::from_bytes(&gpu.download(&id)?)?;
     let mut hasty = Communicator::join(gpu, &id, rank, 2, AMPLE)?;
-    warm_up(gpu, &mut patient)?;
-    let mut x = warm_up(gpu, &mut hasty)?;
+    warm_up(gpu, &patient)?;
+    let mut x = warm_up(gpu, &hasty)?;
 
-    hasty.set_timeout(2 * BRIEF)?;
+    hasty.set_timeout(BRIEF.max(2 * doomed()))?;
     if rank == 1 {
-        sleep(3 * BRIEF);
+        sleep(BRIEF.max(2 * doomed()) * 3 / 2);
     }
-    patient.all_reduce_in_place(gpu, &mut x, Sum)?;
-    hasty.all_reduce_in_place(gpu, &mut x, Sum)?;
+    gpu.nccl(&patient)?.overlapped().all_reduce_in_place(&mut x, Sum)?;
+    gpu.nccl(&hasty)?.overlapped().all_reduce_in_place(&mut x, Sum)?;
     assert_eq!(gpu.download(&x)?, [8; 8]);
     Ok(())
 }
@@ -147,13 +156,13 @@ fn stuck() -> Result<(Vec<Communicator<ANY>>, DeviceVec<ANY, u32>)> {
     let mut ranks = Communicator::for_devices(&devices, AMPLE)?;
     let mut buffers = devices.map(|device| device.run(|gpu| gpu.upload(&[1])).unwrap());
     nccl::group(|group| {
-        ranks.iter_mut().zip(&mut buffers).try_for_each(|(rank, buffer)| {
-            group.member(rank.device(), rank)?.all_reduce_in_place(buffer, Sum)
+        ranks.iter().zip(&mut buffers).try_for_each(|(rank, buffer)| {
+            group.member(rank.device().nccl(rank)?.overlapped())?.all_reduce_in_place(buffer, Sum)
         })
     })?;
     let [mut x, _] = buffers;
-    ranks[0].set_timeout(BRIEF)?;
-    ranks[0].all_reduce_in_place(devices[0], &mut x, Sum)?;
+    ranks[0].set_timeout(doomed())?;
+    devices[0].nccl(&ranks[0])?.overlapped().all_reduce_in_place(&mut x, Sum)?;
     Ok((ranks, x))
 }
 
@@ -177,19 +186,20 @@ fn a_failure_after_the_drop_is_still_told() -> Outcome {
 /// Rank 0's abort lets its queued send go ahead, which ends rank 1's receive as if all were well.
 fn a_peer_that_is_sent_garbage_is_told() -> Outcome {
     on_threads(3, |gpu, mut world| {
-        let mut x = gpu.upload(&[1; 8])?;
+        let (nccl, mut x) = (gpu.nccl(&world)?.overlapped(), gpu.upload(&[1; 8])?);
         match world.rank() {
             0 => {
-                world.receive(gpu, &mut x, 2).and_then(|()| world.send(gpu, &x, 1))?;
+                nccl.receive(&mut x, 2).and_then(|()| nccl.send(&x, 1))?;
                 world.set_timeout(BRIEF)?;
-                world.receive(gpu, &mut x, 2).and_then(|()| world.send(gpu, &x, 1))?;
+                let nccl = gpu.nccl(&world)?.overlapped();
+                nccl.receive(&mut x, 2).and_then(|()| nccl.send(&x, 1))?;
                 refused(world.synchronize(), Timeout, &["rank 0 on device 0 was aborted"]);
             }
             1 => {
-                world.receive(gpu, &mut x, 0).and_then(|()| world.receive(gpu, &mut x, 0))?;
+                nccl.receive(&mut x, 0).and_then(|()| nccl.receive(&mut x, 0))?;
                 refused(gpu.download(&x), Timeout, &["rank 1 on device 1", "its peer, rank 0"]);
             }
-            _ => world.send(gpu, &x, 0)?,
+            _ => nccl.send(&x, 0)?,
         }
         drop(world);
         works_again(gpu)
@@ -197,12 +207,13 @@ fn a_peer_that_is_sent_garbage_is_told() -> Outcome {
 }
 
 fn known_garbage_is_not_sent() -> Outcome {
-    let mut other = Communicator::for_devices(&[first().as_any()], AMPLE)?.remove(0);
+    let other = Communicator::for_devices(&[first().as_any()], AMPLE)?.remove(0);
+    let nccl = other.device().nccl(&other)?.overlapped();
     let (ranks, mut x) = stuck()?;
     refused(ranks[0].synchronize(), Timeout, &["was aborted"]);
-    refused(other.broadcast(x.device(), &mut x, 0), Timeout, &["drop the communicator"]);
+    refused(nccl.broadcast(&mut x, 0), Timeout, &["drop the communicator"]);
     drop(ranks);
-    Ok(other.broadcast(x.device(), &mut x, 0).and_then(|()| other.synchronize())?)
+    Ok(nccl.broadcast(&mut x, 0).and_then(|()| other.synchronize())?)
 }
 
 /// The last rank stays away from a call, or else from a replay.
@@ -216,7 +227,7 @@ fn one_of_four_stays_away(
     gpu.nccl(&world)?.all_reduce_in_place(&mut x, Sum)?;
     assert_eq!(gpu.download(&x)?, [4; 1024]);
     let mut graph = gpu.capture(|gpu| gpu.nccl(&world)?.all_reduce_in_place(&mut x, Sum))?;
-    world.set_timeout(BRIEF)?;
+    world.set_timeout(doomed())?;
     let mut go = || {
         let queued = if is_replay {
             gpu.replay(&mut graph)
@@ -228,7 +239,7 @@ fn one_of_four_stays_away(
     ALL.wait();
     let early = (world.rank() < 3).then(&mut go);
     ALL.wait();
-    refused(early.unwrap_or_else(go), Timeout, &["700ms"]);
+    refused(early.unwrap_or_else(go), Timeout, &[doomed_text()]);
     Ok(())
 }
 

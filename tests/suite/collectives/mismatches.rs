@@ -1,7 +1,6 @@
 //! Two ranks whose calls differ, and two whose calls only seem to.
 
 use std::ffi::{c_int, c_void};
-use std::thread::sleep;
 
 use affinity_core::ErrorKind::InvalidInput;
 use affinity_core::nccl::Reduction::{Max, Sum};
@@ -11,22 +10,32 @@ use half::{bf16, f16};
 
 use super::failures::{warm_up, works_again};
 use super::on_stream::capture_externally;
-use super::{BRIEF, Script, on_threads};
+use super::{BRIEF, Script, let_the_peer_catch_up, on_threads};
 use crate::common::refused;
 use crate::harness::{Outcome, cases};
 
-cases![they_are_named_between_threads: RANKS, empty_calls_that_match_queue_nothing: SIM];
+cases![
+    they_are_named_between_threads: RANKS,
+    the_owners_are_named_between_threads: SIM,
+    empty_calls_that_match_queue_nothing: SIM,
+];
 
 /// Each runs on two ranks.
 pub const SCRIPTS: &[(&str, Script)] = &[
     ("types_differ", types_differ),
     ("one_batch_is_empty", one_batch_is_empty),
     ("captures_differ", |gpu, world| captures_differ(gpu, world, false)),
-    ("the_owners_captures_differ", |gpu, world| captures_differ(gpu, world, true)),
 ];
+/// These capture on another owner's stream.
+pub const OWNERS_SCRIPTS: &[(&str, Script)] =
+    &[("the_owners_captures_differ", |gpu, world| captures_differ(gpu, world, true))];
 
 fn they_are_named_between_threads() -> Outcome {
     super::each_on_threads(SCRIPTS)
+}
+
+fn the_owners_are_named_between_threads() -> Outcome {
+    super::each_on_threads(OWNERS_SCRIPTS)
 }
 
 fn types_differ(gpu: &Device<ANY, Bound>, world: Communicator<ANY>) -> Result<()> {
@@ -41,11 +50,11 @@ fn types_differ(gpu: &Device<ANY, Bound>, world: Communicator<ANY>) -> Result<()
 }
 
 /// Rank 0's second step must not be added to rank 1's first, which is a call that both have made before.
-fn one_batch_is_empty(gpu: &Device<ANY, Bound>, mut world: Communicator<ANY>) -> Result<()> {
-    let mut x = warm_up(gpu, &mut world)?;
-    let outcome = [8 * world.rank(), 8]
-        .into_iter()
-        .try_for_each(|len| world.all_reduce_in_place(gpu, &mut x.slice_mut(..len), Sum));
+fn one_batch_is_empty(gpu: &Device<ANY, Bound>, world: Communicator<ANY>) -> Result<()> {
+    let mut x = warm_up(gpu, &world)?;
+    let outcome = [8 * world.rank(), 8].into_iter().try_for_each(|len| {
+        gpu.nccl(&world)?.overlapped().all_reduce_in_place(&mut x.slice_mut(..len), Sum)
+    });
     refused(outcome.and_then(|()| gpu.download(&x)), InvalidInput, &["0 x u32", "8 x u32"]);
     Ok(())
 }
@@ -53,10 +62,10 @@ fn one_batch_is_empty(gpu: &Device<ANY, Bound>, mut world: Communicator<ANY>) ->
 /// Both ranks have made and captured each of the calls before.
 fn captures_differ(
     gpu: &Device<ANY, Bound>,
-    mut world: Communicator<ANY>,
+    world: Communicator<ANY>,
     is_external: bool,
 ) -> Result<()> {
-    let mut x = warm_up(gpu, &mut world)?;
+    let mut x = warm_up(gpu, &world)?;
     let mut run = |order: [_; 2]| {
         let mut calls = |gpu: &Device<ANY>| {
             order.into_iter().try_for_each(|how| {
@@ -72,18 +81,19 @@ fn captures_differ(
     };
     run([Sum, Max])?;
     // The peer's wait for the first graph ends before the mismatch can.
-    sleep(BRIEF / 2);
+    let_the_peer_catch_up(BRIEF / 2);
     refused(run([[Sum, Max], [Max, Sum]][world.rank()]), InvalidInput, &["(Sum)", "(Max)"]);
     Ok(())
 }
 
 fn empty_calls_that_match_queue_nothing() -> Outcome {
-    on_threads(2, |gpu, mut world| {
+    on_threads(2, |gpu, world| {
         let mut empty = gpu.zeros::<u32>(0)?;
-        let (outcome, calls) =
-            sim::record_calls(|| world.all_reduce_in_place(gpu, &mut empty, Sum));
+        let (outcome, calls) = sim::record_calls(|| {
+            gpu.nccl(&world)?.overlapped().all_reduce_in_place(&mut empty, Sum)
+        });
         assert!(calls.iter().all(|call| call.starts_with("cuCtx")), "{calls:?}");
-        outcome.and_then(|()| warm_up(gpu, &mut world)).map(drop)
+        outcome.and_then(|()| warm_up(gpu, &world)).map(drop)
     })
 }
 

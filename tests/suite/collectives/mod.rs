@@ -1,4 +1,5 @@
 //! Collectives. Each script runs as threads, and on a GPU as two processes too.
+#![expect(clippy::needless_pass_by_value, reason = "a `Script` owns its rank")]
 
 mod arguments;
 mod failures;
@@ -10,17 +11,41 @@ mod registered;
 mod results;
 pub mod terms;
 
+use std::sync::Barrier;
+use std::thread::sleep;
 use std::time::Duration;
 
 use affinity_core::nccl::{Communicator, UniqueId};
-use affinity_core::{ANY, Bound, Device, Result};
+use affinity_core::{ANY, Bound, Device, Result, sim};
 
-use crate::harness::{Case, Outcome, ranks_share_a_gpu};
+use crate::harness::{Case, Outcome};
 
 /// Longer than anything that is meant to succeed takes.
 const AMPLE: Duration = Duration::from_secs(20);
-/// The timeout of what is meant to time out.
+/// A short timeout, within which a call can still succeed on a loaded machine.
 const BRIEF: Duration = Duration::from_millis(700);
+
+/// The timeout of what is meant to time out.
+fn doomed() -> Duration {
+    if sim::is_active() { Duration::from_millis(250) } else { BRIEF }
+}
+
+/// How an error names that timeout.
+fn doomed_text() -> &'static str {
+    if sim::is_active() { "250ms" } else { "700ms" }
+}
+
+/// Keeps a rank alive while its peer times out. NCCL might notice its end first, so on a GPU it stays for
+/// this many timeouts.
+fn stay_away(timeouts: u32) {
+    sleep(if sim::is_active() { doomed() * 3 / 2 } else { timeouts * doomed() });
+}
+
+/// Lets the other of two ranks come as far. On a GPU it may be another process, which gets this long.
+fn let_the_peer_catch_up(time: Duration) {
+    static BOTH: Barrier = Barrier::new(2);
+    if sim::is_active() { _ = BOTH.wait() } else { sleep(time) }
+}
 
 /// What one rank does.
 type Script = fn(&Device<ANY, Bound>, Communicator<ANY>) -> Result<()>;
@@ -37,12 +62,10 @@ fn on_threads(world_size: usize, script: Script) -> Outcome {
     Ok(())
 }
 
-/// Runs each script on two threads. Where slots share a context, another owner's stream always counts as
-/// the first slot's, so those scripts are left to the ranks that are processes.
+/// Runs each script on two threads. Where slots share a context, another owner's stream always counts as the first
+/// slot's. So scripts that capture on such a stream run as threads on the simulator, and as processes on a GPU.
 fn each_on_threads(scripts: &[(&str, Script)]) -> Outcome {
-    let can_run = |name: &str| !(ranks_share_a_gpu() && name.contains("owner"));
-    let mut scripts = scripts.iter().filter(|(name, _)| can_run(name));
-    scripts.try_for_each(|&(name, script)| {
+    scripts.iter().try_for_each(|&(name, script)| {
         on_threads(2, script).map_err(|error| format!("{name}: {error}").into())
     })
 }

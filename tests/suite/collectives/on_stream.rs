@@ -10,12 +10,16 @@ use affinity_core::nccl::{self, Communicator, Reduction::Sum};
 use affinity_core::{ANY, Bound, Device, Graph, Result, Stream, handle, sim};
 
 use super::failures::{warm_up, works_again};
-use super::{AMPLE, BRIEF, Script, on_threads};
+use super::{
+    AMPLE, BRIEF, Script, doomed, doomed_text, let_the_peer_catch_up, on_threads, stay_away,
+};
 use crate::common::{add, first, refused, second, stall};
 use crate::harness::{Outcome, cases};
 
 cases![
     scripts_hold_on_threads: RANKS,
+    the_owners_scripts_hold_on_threads: SIM,
+    a_raw_call_reaches_nccl_on_threads: CARD,
     a_call_uses_the_tokens_stream_and_one_event: SIM,
     a_call_inside_another_is_refused: RANKS,
     a_group_is_captured_on_every_device_or_none: RANKS,
@@ -26,13 +30,24 @@ cases![
 /// Each runs on two ranks.
 pub const SCRIPTS: &[(&str, Script)] = &[
     ("eager_and_captured", eager_and_captured),
-    ("captured_by_the_owner", captured_by_the_owner),
     ("a_graph_outlives_its_communicator", a_graph_outlives_its_communicator),
     ("a_call_times_out", a_call_times_out),
     ("a_replay_times_out", a_replay_times_out),
-    ("the_owners_replay_times_out", the_owners_replay_times_out),
-    ("raw_calls", raw_calls),
+    ("a_raw_call_fails", a_raw_call_fails),
 ];
+/// These capture on another owner's stream.
+pub const OWNERS_SCRIPTS: &[(&str, Script)] = &[
+    ("captured_by_the_owner", captured_by_the_owner),
+    ("the_owners_replay_times_out", the_owners_replay_times_out),
+];
+
+fn the_owners_scripts_hold_on_threads() -> Outcome {
+    super::each_on_threads(OWNERS_SCRIPTS)
+}
+
+fn a_raw_call_reaches_nccl_on_threads() -> Outcome {
+    on_threads(2, a_raw_call_reaches_nccl)
+}
 
 fn scripts_hold_on_threads() -> Outcome {
     super::each_on_threads(SCRIPTS)
@@ -51,7 +66,6 @@ pub fn capture_externally(
 }
 
 /// The very first call is captured, so the ranks connect inside a capture.
-#[expect(clippy::needless_pass_by_value, reason = "it is a `Script`")]
 fn eager_and_captured(gpu: &Device<ANY, Bound>, world: Communicator<ANY>) -> Result<()> {
     let (rank, peer) = (world.rank() as u32, 1 - world.rank());
     let (mut x, mut both) = (gpu.upload(&[rank, 10])?, gpu.zeros::<u32>(4)?);
@@ -83,7 +97,7 @@ fn eager_and_captured(gpu: &Device<ANY, Bound>, world: Communicator<ANY>) -> Res
 }
 
 fn captured_by_the_owner(gpu: &Device<ANY, Bound>, mut world: Communicator<ANY>) -> Result<()> {
-    let mut x = warm_up(gpu, &mut world)?;
+    let mut x = warm_up(gpu, &world)?;
     let mut graph =
         capture_externally(gpu, |gpu| gpu.nccl(&world)?.all_reduce_in_place(&mut x, Sum))?;
     // Many short replays must not be taken for one long one.
@@ -128,12 +142,12 @@ fn a_graph_outlives_its_communicator(
 }
 
 fn a_call_times_out(gpu: &Device<ANY, Bound>, mut world: Communicator<ANY>) -> Result<()> {
-    let mut x = warm_up(gpu, &mut world)?;
+    let mut x = warm_up(gpu, &world)?;
     if world.rank() == 1 {
-        sleep(3 * BRIEF);
+        stay_away(3);
         return Ok(());
     }
-    world.set_timeout(BRIEF)?;
+    world.set_timeout(doomed())?;
     gpu.nccl(&world)?.all_reduce_in_place(&mut x, Sum)?;
     refused(
         gpu.synchronize(),
@@ -152,24 +166,24 @@ fn replay_alone(
 ) -> Result<()> {
     gpu.replay(graph).and_then(|()| gpu.synchronize())?;
     if world.rank() == 1 {
-        sleep(3 * BRIEF);
+        stay_away(3);
         // In one process it may have been aborted with its peer.
         drop(world.synchronize());
         return Ok(());
     }
-    world.set_timeout(BRIEF)?;
+    world.set_timeout(doomed())?;
     gpu.replay(graph).and_then(|()| gpu.replay(graph)).and_then(|()| gpu.synchronize())
 }
 
 fn a_replay_times_out(gpu: &Device<ANY, Bound>, mut world: Communicator<ANY>) -> Result<()> {
-    let mut x = warm_up(gpu, &mut world)?;
+    let mut x = warm_up(gpu, &world)?;
     let mut graph = gpu.capture(|gpu| gpu.nccl(&world)?.all_reduce_in_place(&mut x, Sum))?;
     let outcome = replay_alone(gpu, &mut world, &mut graph);
     if world.rank() == 1 {
         return outcome;
     }
     let phrases =
-        ["rank 0 on device 0 was aborted", "the replay of a graph with collectives", "700ms"];
+        ["rank 0 on device 0 was aborted", "the replay of a graph with collectives", doomed_text()];
     refused(outcome, Timeout, &phrases);
     drop(world);
     refused(gpu.replay(&mut graph), Timeout, &phrases);
@@ -180,21 +194,21 @@ fn the_owners_replay_times_out(
     gpu: &Device<ANY, Bound>,
     mut world: Communicator<ANY>,
 ) -> Result<()> {
-    let mut x = warm_up(gpu, &mut world)?;
+    let mut x = warm_up(gpu, &world)?;
     let mut graph =
         capture_externally(gpu, |gpu| gpu.nccl(&world)?.all_reduce_in_place(&mut x, Sum))?;
     let outcome = replay_alone(gpu, &mut world, &mut graph);
     if world.rank() == 1 {
         return outcome;
     }
-    let phrases = ["a collective in another library's graph", "700ms"];
+    let phrases = ["a collective in another library's graph", doomed_text()];
     refused(outcome, Timeout, &phrases);
     refused(world.synchronize(), Timeout, &phrases);
     drop((world, graph));
     works_again(gpu)
 }
 
-fn raw_calls(gpu: &Device<ANY, Bound>, mut world: Communicator<ANY>) -> Result<()> {
+pub fn a_raw_call_reaches_nccl(gpu: &Device<ANY, Bound>, world: Communicator<ANY>) -> Result<()> {
     type Reduce = unsafe extern "C" fn(
         *mut u32,
         *mut u32,
@@ -205,33 +219,36 @@ fn raw_calls(gpu: &Device<ANY, Bound>, mut world: Communicator<ANY>) -> Result<(
         *mut c_void,
         *mut c_void,
     ) -> c_int;
-    let mut x = warm_up(gpu, &mut world)?;
-    if !sim::is_active() {
-        // SAFETY: it is loaded already.
-        let library = unsafe { libloading::Library::new("libnccl.so.2") }.unwrap();
-        gpu.nccl(&world)?.with_raw(|comm, raw| {
-            let (x, (u32_type, sum, root)) = (raw.write(&mut x)?, (3, 0, 1));
-            // SAFETY: this is its type in nccl.h, and `x` has 8 elements.
-            let code = unsafe {
-                library.get::<Reduce>(b"ncclReduce".as_slice()).unwrap()(
-                    x,
-                    x,
-                    8,
-                    u32_type,
-                    sum,
-                    root,
-                    comm,
-                    raw.stream().cast(),
-                )
-            };
-            assert_eq!(code, 0);
-            Ok(())
-        })?;
-        assert_eq!(gpu.download(&x)?, [[2; 8], [4; 8]][world.rank()]);
-    }
+    let mut x = warm_up(gpu, &world)?;
+    // SAFETY: it is loaded already.
+    let library = unsafe { libloading::Library::new("libnccl.so.2") }.unwrap();
+    gpu.nccl(&world)?.with_raw(|comm, raw| {
+        let (x, (u32_type, sum, root)) = (raw.write(&mut x)?, (3, 0, 1));
+        // SAFETY: this is its type in nccl.h, and `x` has 8 elements.
+        let code = unsafe {
+            library.get::<Reduce>(b"ncclReduce".as_slice()).unwrap()(
+                x,
+                x,
+                8,
+                u32_type,
+                sum,
+                root,
+                comm,
+                raw.stream().cast(),
+            )
+        };
+        assert_eq!(code, 0);
+        Ok(())
+    })?;
+    assert_eq!(gpu.download(&x)?, [[2; 8], [4; 8]][world.rank()]);
+    warm_up(gpu, &world).and_then(|_| world.synchronize())
+}
+
+fn a_raw_call_fails(gpu: &Device<ANY, Bound>, world: Communicator<ANY>) -> Result<()> {
+    let mut x = warm_up(gpu, &world)?;
     // No rank may end while the other still needs it.
-    warm_up(gpu, &mut world).and_then(|_| world.synchronize())?;
-    sleep(BRIEF);
+    world.synchronize()?;
+    let_the_peer_catch_up(BRIEF);
     let failed = gpu.nccl(&world)?.with_raw(|_, _| Err::<(), _>(handle::error("it went wrong")));
     refused(failed, Library, &["it went wrong"]);
     refused(gpu.nccl(&world)?.broadcast(&mut x, 0), Library, &["it went wrong"]);
@@ -276,8 +293,8 @@ fn a_call_inside_another_is_refused() -> Outcome {
         let mut graph = gpu.capture(|gpu| gpu.nccl(&world)?.broadcast(&mut x, 0))?;
         refused(nccl.with_raw(|_, _| Ok(gpu.replay(&mut graph)))?, InvalidInput, &phrases);
         let twice = nccl::group(|group| {
-            group.member_on(gpu, &world)?;
-            group.member_on(gpu, &world).map(drop)
+            group.member(gpu.nccl(&world)?)?;
+            group.member(gpu.nccl(&world)?).map(drop)
         });
         refused(twice, InvalidInput, &phrases);
         Ok(nccl.broadcast(&mut x, 0).and_then(|()| world.synchronize())?)
@@ -290,8 +307,8 @@ fn a_group_is_captured_on_every_device_or_none() -> Outcome {
     let [mut x, mut y] = [a, b].map(|device| device.run(|gpu| gpu.upload(&[1_u32])).unwrap());
     let mut sum = |a: &Device<ANY>| {
         nccl::group(|group| {
-            group.member_on(a, &ranks[0])?.all_reduce_in_place(&mut x, Sum)?;
-            group.member_on(b, &ranks[1])?.all_reduce_in_place(&mut y, Sum)
+            group.member(a.nccl(&ranks[0])?)?.all_reduce_in_place(&mut x, Sum)?;
+            group.member(b.nccl(&ranks[1])?)?.all_reduce_in_place(&mut y, Sum)
         })
     };
     refused(a.run(|gpu| gpu.capture(|gpu| sum(gpu))), Capture, &["some are not"]);

@@ -113,6 +113,7 @@ fn rank() -> Outcome {
         return Ok(script(&Mesh::join(Device::pick(0)?, &id, rank, world_size, AMPLE / 2)?)?);
     }
     let script: Script = match (script, rank) {
+        ("raw_call", _) => on_stream::a_raw_call_reaches_nccl,
         ("captured_by_cudarc", _) => on_stream::captured_by_cudarc,
         ("every_call", _) => |gpu, world| registered::every_call(gpu, &world, 8 << 20),
         ("unlike_buffers", _) => |gpu, world| registered::unlike_buffers(gpu, &world),
@@ -131,8 +132,8 @@ fn rank() -> Outcome {
         ("stops_calling", _) => failures::stops_calling,
         ("waits_its_turn", _) => failures::waits_its_turn,
         ("dies", 0) => failures::outlives_its_peer,
-        ("dies", _) => |gpu, mut world| {
-            failures::warm_up(gpu, &mut world)?;
+        ("dies", _) => |gpu, world| {
+            failures::warm_up(gpu, &world)?;
             thread::sleep(BRIEF);
             // SAFETY: it ends the process, with no clean-up.
             unsafe { libc::_exit(0) }
@@ -140,7 +141,9 @@ fn rank() -> Outcome {
         _ => {
             on_stream::SCRIPTS
                 .iter()
+                .chain(on_stream::OWNERS_SCRIPTS)
                 .chain(mismatches::SCRIPTS)
+                .chain(mismatches::OWNERS_SCRIPTS)
                 .find(|(name, _)| *name == script)
                 .ok_or("there is no such script")?
                 .1
@@ -181,7 +184,8 @@ fn run_all<'a>(scripts: impl IntoIterator<Item = &'a str>) -> Outcome {
 }
 
 fn calls_on_a_stream_and_in_graphs() -> Outcome {
-    run_all(on_stream::SCRIPTS.iter().map(|script| script.0))
+    let scripts = on_stream::SCRIPTS.iter().chain(on_stream::OWNERS_SCRIPTS);
+    run_all(scripts.map(|script| script.0).chain(["raw_call"]))
 }
 
 fn cudarc_captures_a_collective() -> Outcome {
@@ -197,7 +201,7 @@ fn a_mesh_has_a_rank_in_each() -> Outcome {
 }
 
 fn calls_that_differ_are_named() -> Outcome {
-    run_all(mismatches::SCRIPTS.iter().map(|script| script.0))
+    run_all(mismatches::SCRIPTS.iter().chain(mismatches::OWNERS_SCRIPTS).map(|script| script.0))
 }
 
 fn beside_a_plain_program(script: &str, rank: usize, file: &str) -> Outcome {
@@ -210,7 +214,7 @@ fn beside_a_plain_program(script: &str, rank: usize, file: &str) -> Outcome {
         )?;
     device.run(|gpu| match (script, rank) {
         ("plain_rank", 1) => plain.warm_up(gpu, &id),
-        _ => failures::warm_up(gpu, &mut Communicator::join(gpu, &id, rank, 2, AMPLE)?).map(drop),
+        _ => failures::warm_up(gpu, &Communicator::join(gpu, &id, rank, 2, AMPLE)?).map(drop),
     })?;
     // NCCL's threads may outlast the communicator.
     std::mem::forget(plain);

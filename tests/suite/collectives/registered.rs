@@ -36,7 +36,7 @@ pub fn every_call(gpu: &Device<ANY, Bound>, world: &Communicator<ANY>, bytes: us
                 2 => nccl.reduce_scatter(&ours, &mut result, Sum),
                 3 => nccl.broadcast(&mut result, size - 1),
                 _ => nccl::group(|group| {
-                    let mut member = group.member_on(gpu, world)?;
+                    let member = group.member(gpu.nccl(world)?)?;
                     member.send(&ours, next).and_then(|()| member.receive(&mut result, previous))
                 }),
             }?;
@@ -127,7 +127,7 @@ pub fn after_an_older_graph(
         gpu.run(|gpu| {
             let mut temporary = gpu.scratch(MAPPED)?;
             nccl::group(|group| {
-                let mut member = group.member_on(gpu, &world)?;
+                let member = group.member(gpu.nccl(&world)?)?;
                 member.send(&ours, 1 - rank).and_then(|()| member.receive(&mut temporary, 1 - rank))
             })?;
             let (nccl, mut middle) = (gpu.nccl(&world)?, theirs.slice_mut(1..=MAPPED));

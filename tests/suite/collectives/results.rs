@@ -30,13 +30,13 @@ fn sums(world_size: usize, len: usize) -> Vec<u32> {
 /// Rank `r` gives `r + 1` times the world size, and its mirror image. Every result is exact.
 fn reductions<T: Element + PartialEq + Debug>(
     gpu: &Device<ANY, Bound>,
-    world: &mut Communicator<ANY>,
+    world: &Communicator<ANY>,
     from: fn(u8) -> T,
 ) -> Result<()> {
     let (rank, size) = (world.rank() as u8, world.world_size() as u8);
-    let mut check = |how, given: [u8; 2], expected: u8| {
+    let check = |how, given: [u8; 2], expected: u8| {
         let (x, mut y) = (gpu.upload(&given.map(from))?, gpu.zeros(2)?);
-        world.all_reduce(gpu, &x, &mut y, how)?;
+        gpu.nccl(world)?.overlapped().all_reduce(&x, &mut y, how)?;
         assert_eq!(gpu.download(&y)?, [from(expected); 2], "{how:?}");
         Ok(())
     };
@@ -48,59 +48,60 @@ fn reductions<T: Element + PartialEq + Debug>(
     check(Reduction::Average, counting.map(|n| 2 * n), size + 1)
 }
 
-pub fn every_collective(gpu: &Device<ANY, Bound>, mut world: Communicator<ANY>) -> Result<()> {
+pub fn every_collective(gpu: &Device<ANY, Bound>, world: Communicator<ANY>) -> Result<()> {
     let (rank, size, len) = (world.rank(), world.world_size(), 300);
+    let nccl = gpu.nccl(&world)?.overlapped();
     let ours = gpu.upload(&numbers(rank, len))?;
 
     let mut total = gpu.zeros(len)?;
-    world.all_reduce(gpu, &ours, &mut total, Reduction::Sum)?;
+    nccl.all_reduce(&ours, &mut total, Reduction::Sum)?;
     assert_eq!(gpu.download(&total)?, sums(size, len));
 
     let mut copy = gpu.duplicate(&ours)?;
-    world.broadcast(gpu, &mut copy, size - 1)?;
+    nccl.broadcast(&mut copy, size - 1)?;
     assert_eq!(gpu.download(&copy)?, numbers(size - 1, len));
 
     let mut all = gpu.zeros(size * len)?;
-    world.all_gather(gpu, &ours, &mut all)?;
+    nccl.all_gather(&ours, &mut all)?;
     let gathered: Vec<u32> = (0..size).flat_map(|rank| numbers(rank, len)).collect();
     assert_eq!(gpu.download(&all)?, gathered);
 
     let mut part = gpu.zeros(len / size)?;
-    world.reduce_scatter(gpu, &ours, &mut part, Reduction::Sum)?;
+    nccl.reduce_scatter(&ours, &mut part, Reduction::Sum)?;
     assert_eq!(gpu.download(&part)?, sums(size, len)[rank * part.len()..][..part.len()]);
 
     let (next, previous) = ((rank + 1) % size, (rank + size - 1) % size);
     nccl::group(|group| {
-        let mut member = group.member(gpu, &mut world)?;
+        let member = group.member(nccl)?;
         member.send(&ours, next)?;
         member.receive(&mut copy, previous)
     })?;
     assert_eq!(gpu.download(&copy)?, numbers(previous, len));
 
     if rank == 0 && size > 1 {
-        world.send(gpu, &ours.slice(10..20), 1)?;
+        nccl.send(&ours.slice(10..20), 1)?;
     } else if rank == 1 {
-        world.receive(gpu, &mut copy.slice_mut(..10), 0)?;
+        nccl.receive(&mut copy.slice_mut(..10), 0)?;
         assert_eq!(gpu.download(&copy.slice(..11))?, [10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 10]);
     }
 
-    world.all_reduce_in_place(gpu, &mut gpu.zeros::<f32>(0)?, Reduction::Sum)?;
-    is_ordered_with_other_streams(gpu, &mut world)?;
+    nccl.all_reduce_in_place(&mut gpu.zeros::<f32>(0)?, Reduction::Sum)?;
+    is_ordered_with_other_streams(gpu, &world)?;
 
-    reductions(gpu, &mut world, u8::cast_signed)?;
-    reductions(gpu, &mut world, u8::from)?;
-    reductions(gpu, &mut world, i32::from)?;
-    reductions(gpu, &mut world, u32::from)?;
-    reductions(gpu, &mut world, i64::from)?;
-    reductions(gpu, &mut world, u64::from)?;
-    reductions(gpu, &mut world, f16::from)?;
-    reductions(gpu, &mut world, bf16::from)?;
-    reductions(gpu, &mut world, f32::from)?;
-    reductions(gpu, &mut world, f64::from)?;
+    reductions(gpu, &world, u8::cast_signed)?;
+    reductions(gpu, &world, u8::from)?;
+    reductions(gpu, &world, i32::from)?;
+    reductions(gpu, &world, u32::from)?;
+    reductions(gpu, &world, i64::from)?;
+    reductions(gpu, &world, u64::from)?;
+    reductions(gpu, &world, f16::from)?;
+    reductions(gpu, &world, bf16::from)?;
+    reductions(gpu, &world, f32::from)?;
+    reductions(gpu, &world, f64::from)?;
 
     // Only a signed type has the negative number as its least.
     let mut signs = gpu.upload(&[if rank == 0 { -1_i32 } else { 1 }])?;
-    world.all_reduce_in_place(gpu, &mut signs, Reduction::Min)?;
+    nccl.all_reduce_in_place(&mut signs, Reduction::Min)?;
     pollster::block_on(world.synchronize_async())?;
     assert_eq!(gpu.download(&signs)?, [-1]);
 
@@ -112,12 +113,12 @@ pub fn every_collective(gpu: &Device<ANY, Bound>, mut world: Communicator<ANY>) 
 /// A slow writer comes before, a writer and a free after, and nothing waits on the host.
 fn is_ordered_with_other_streams(
     gpu: &Device<ANY, Bound>,
-    world: &mut Communicator<ANY>,
+    world: &Communicator<ANY>,
 ) -> Result<()> {
     let (before, after) = (gpu.new_stream()?, gpu.new_stream()?);
     let (mut x, mut y) = (gpu.zeros(1 << 18)?, gpu.zeros(1 << 18)?);
     before.run(|gpu| stall(gpu, 20_000).and_then(|()| add(gpu, 5, &mut x)))?;
-    world.all_reduce(gpu, &x, &mut y, Reduction::Sum)?;
+    gpu.nccl(world)?.overlapped().all_reduce(&x, &mut y, Reduction::Sum)?;
     after.run(|gpu| add(gpu, 100, &mut x))?;
     drop(x);
     after.run(|gpu| add(gpu, 1, &mut y))?;
@@ -135,11 +136,11 @@ fn one_rank_is_a_world_too() -> Outcome {
 }
 
 fn a_rank_moves_between_threads() -> Outcome {
-    let run = |mut world: Communicator<ANY>| {
+    let run = |world: Communicator<ANY>| {
         std::thread::spawn(move || {
             let gpu = world.device();
             let mut x = gpu.run(|gpu| gpu.upload(&[1.5f32]))?;
-            world.all_reduce_in_place(gpu, &mut x, Reduction::Sum)?;
+            gpu.nccl(&world)?.overlapped().all_reduce_in_place(&mut x, Reduction::Sum)?;
             drop(world);
             assert_eq!(current_device(), None);
             gpu.run(|gpu| gpu.download(&x))

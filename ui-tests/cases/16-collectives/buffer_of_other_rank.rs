@@ -9,13 +9,13 @@ use affinity_core::nccl::{Communicator, Reduction};
 
 type Shards = (DeviceVec<0>, DeviceVec<1>);
 
-fn sum(gpu: &Device<0>, rank: &mut Communicator<0>, shards: &mut Shards) -> Result<()> {
-    rank.all_reduce_in_place(gpu, &mut shards.1, Reduction::Sum) // <- here
+fn sum(gpu: &Device<0>, rank: &Communicator<0>, shards: &mut Shards) -> Result<()> {
+    gpu.nccl(rank)?.all_reduce_in_place(&mut shards.1, Reduction::Sum) // <- here
 }
 
 fn main() {}
 
 // Fix: pass this rank's shard.
 //
-// -    rank.all_reduce_in_place(gpu, &mut shards.1, Reduction::Sum)
-// +    rank.all_reduce_in_place(gpu, &mut shards.0, Reduction::Sum)
+// -    gpu.nccl(rank)?.all_reduce_in_place(&mut shards.1, Reduction::Sum)
+// +    gpu.nccl(rank)?.all_reduce_in_place(&mut shards.0, Reduction::Sum)

@@ -1,6 +1,7 @@
-//! A capture of a call on the communicator's own stream
+//! An overlapped collective in a capture
 //!
-//! A graph records only what goes to its token's stream.
+//! A graph records only what goes to its token's stream, and an overlapped call goes to the
+//! communicator's.
 //!
 //! Error: this call cannot be captured into a graph
 
@@ -8,10 +9,10 @@ use affinity_core::{Device, DeviceSlice, Result, on_device};
 use affinity_core::nccl::Communicator;
 
 #[on_device]
-fn step(gpu: &Device<0>, rank: &mut Communicator<0>, x: &mut DeviceSlice<0>) -> Result<()> {
+fn step(gpu: &Device<0>, rank: &Communicator<0>, x: &mut DeviceSlice<0>) -> Result<()> {
     let mut graph = gpu.capture(|gpu| {
         gpu.zero(x)?;
-        rank.broadcast(gpu, x, 0) // <- here
+        gpu.nccl(rank)?.overlapped().broadcast(x, 0) // <- here
     })?;
     gpu.replay(&mut graph)
 }
@@ -20,5 +21,5 @@ fn main() {}
 
 // Fix: make the call on the token's stream.
 //
-// -        rank.broadcast(gpu, x, 0)
+// -        gpu.nccl(rank)?.overlapped().broadcast(x, 0)
 // +        gpu.nccl(rank)?.broadcast(x, 0)

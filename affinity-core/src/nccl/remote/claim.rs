@@ -28,7 +28,7 @@ impl Signature {
             Operation::Send { .. } | Operation::Receive { .. } => (TRANSFER, 0, 0),
         };
         let captured = if is_captured { CAPTURED } else { 0 };
-        let kind = operation | code(call.element.code) << 8 | captured | argument << 32;
+        let kind = operation | code(call.element.code()) << 8 | captured | argument << 32;
         Self([kind, call.count as u64, grouped as u64])
     }
 

@@ -297,7 +297,7 @@ impl Escape {
                 "it cannot be captured, so do it between the replays of two graphs"
             }
             Call::Collective(_) => {
-                "make the call through `gpu.nccl(&communicator)`, with the closure's token"
+                "make the call through `gpu.nccl(&communicator)`, with the closure's token and without `.overlapped()`"
             }
             _ if self.is_ported => {
                 "borrowed memory cannot be in our graphs, so capture with the stream's owner, or move the data \
