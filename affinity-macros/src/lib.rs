@@ -1,7 +1,6 @@
 //! The `#[on_device]`, `#[kernels]` and `#[launchers]` attributes, `each!` and a derive. Depend on `affinity-core`, which re-exports them
 //! and holds everything they do at run time.
 
-mod cuda;
 mod device_value;
 mod each;
 #[cfg(test)]

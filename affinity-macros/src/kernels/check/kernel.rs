@@ -12,11 +12,11 @@ use super::names::{self, Sought};
 use super::types::{self, Finding, Rule};
 use super::verdict::{self, Wording, plain};
 use super::{launcher, order};
-use crate::cuda::{Parameter, Signature, Unit};
 use crate::kernels::declared::{Kernel, Role, cfgs};
 use crate::kernels::kind::Kind;
 use crate::kernels::literal;
 use crate::syntax::{CratePath, located, replace};
+use affinity_cuda_reader::{Parameter, Signature, Unit};
 
 /// An instance whose parameters are known.
 struct Found {

@@ -6,9 +6,9 @@ use syn::Error;
 
 use super::types::{self, Finding};
 use super::verdict::{self, Wording, plain};
-use crate::cuda::{Form, Parameter, Scalar, Unit};
 use crate::kernels::declared::{Kernel, Param, Role, Waived};
 use crate::syntax::{CratePath, replace};
+use affinity_cuda_reader::{Form, Parameter, Scalar, Unit};
 
 /// What is wrong with a parameter, if it is a stream on either side.
 pub fn stream(unit: &Unit, declared: &Param, theirs: &Parameter) -> Option<Finding> {

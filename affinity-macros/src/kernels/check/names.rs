@@ -2,8 +2,8 @@
 
 use syn::{Error, Expr};
 
-use crate::cuda::{Miss, Unit};
 use crate::kernels::kind::Kind;
+use affinity_cuda_reader::{Miss, Unit};
 
 /// How many names an error offers, and how many it lists.
 const OFFERED: usize = 3;

@@ -4,8 +4,8 @@ use syn::Error;
 use syn::ext::IdentExt;
 
 use super::types;
-use crate::cuda::{Parameter, Unit};
 use crate::kernels::declared::{Kernel, Param};
+use affinity_cuda_reader::{Parameter, Unit};
 
 /// For each declared parameter, the position of the C parameter with its name. Case and outer
 /// underscores count only where they tell two apart.

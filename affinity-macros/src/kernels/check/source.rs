@@ -7,10 +7,10 @@ use proc_macro2::TokenStream;
 use syn::spanned::Spanned;
 use syn::{Error, Expr, Result};
 
-use crate::cuda::{Input, Main, Origin, Unit};
 use crate::kernels::args::{Args, Source};
 use crate::kernels::kind::Kind;
 use crate::kernels::literal;
+use affinity_cuda_reader::{Input, Main, Origin, Unit};
 
 /// The source as read, and its `define` list as NVRTC's options.
 pub fn read(args: &Args, source: &Source) -> Result<(Unit, Vec<String>)> {

@@ -2,9 +2,9 @@
 
 use quote::ToTokens;
 
-use crate::cuda::{Form, Scalar, Type};
 use crate::kernels::declared::{Param, Role, Waived};
 use crate::kernels::validate::THROUGH_RAW;
+use affinity_cuda_reader::{Form, Scalar, Type};
 
 /// A set of Rust types: those made of one of these numbers, and any other plain data of a fitting size.
 #[derive(PartialEq)]

@@ -7,11 +7,9 @@ use super::head::{
     Head, declarations, declared_name, has, is_attribute, position, qualifier, without_attributes,
 };
 use super::table::{Constant, GLOBAL, Kernel, ScopeId, Table, Variable, What, fingerprint};
-use crate::cuda::limits;
-use crate::cuda::preprocess::Preprocessor;
-use crate::cuda::token::{
-    Fault, Kind, Place, Token, angled, find, items, split_value, sym, sym_at,
-};
+use crate::limits;
+use crate::preprocess::Preprocessor;
+use crate::token::{Fault, Kind, Place, Token, angled, find, items, split_value, sym, sym_at};
 
 /// Where a declaration stands.
 #[derive(Clone, Copy)]

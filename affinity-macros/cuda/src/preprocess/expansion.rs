@@ -4,9 +4,9 @@ use std::rc::Rc;
 
 use super::Preprocessor;
 use super::definition::{Macro, Part};
-use crate::cuda::lex::lex;
-use crate::cuda::limits;
-use crate::cuda::token::{Fault, Kind, Token, sym};
+use crate::lex::lex;
+use crate::limits;
+use crate::token::{Fault, Kind, Token, sym};
 
 impl Preprocessor<'_> {
     /// Puts a macro's expansion in place of its `name`. Otherwise gives `false`, and `name` stands.

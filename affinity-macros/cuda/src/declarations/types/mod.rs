@@ -10,8 +10,8 @@ use std::rc::Rc;
 
 use super::builtin::{self, Scalar};
 use super::table::{GLOBAL, Scope, ScopeId, Table, What};
-use crate::cuda::expression::Integer;
-use crate::cuda::token::{Spellings, Sym, Token, angled, sym, sym_at};
+use crate::expression::Integer;
+use crate::token::{Spellings, Sym, Token, angled, sym, sym_at};
 pub use template::pack;
 use template::spelt_arguments;
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::cuda::token::{Place, Sym, Token, sym, sym_at};
+use crate::token::{Place, Sym, Token, sym, sym_at};
 
 pub type ScopeId = usize;
 pub const GLOBAL: ScopeId = 0;
@@ -150,7 +150,7 @@ impl Table {
     /// The meanings of `scope::name`.
     pub fn member(&self, scope: ScopeId, name: Sym, before: usize) -> &[usize] {
         let (mut scopes, mut next) = (vec![scope], 0);
-        while let Some(&scope) = scopes.get(next).filter(|_| next < crate::cuda::limits::DEPTH) {
+        while let Some(&scope) = scopes.get(next).filter(|_| next < crate::limits::DEPTH) {
             let found = self.own(scope, name, before);
             if !found.is_empty() {
                 return found;

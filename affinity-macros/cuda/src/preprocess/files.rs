@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::lines::{Line, Lines};
-use crate::cuda::lex::lex;
-use crate::cuda::limits;
-use crate::cuda::token::{Fault, Kind, Place, Spellings, Token, sym};
+use crate::lex::lex;
+use crate::limits;
+use crate::token::{Fault, Kind, Place, Spellings, Token, sym};
 
 pub struct File {
     /// `None` for text that is written in the attribute.

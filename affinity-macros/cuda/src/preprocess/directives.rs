@@ -6,9 +6,9 @@ use super::configuration::Outcome;
 use super::files::Header;
 use super::lines::{Line, Lines, Test};
 use super::{Open, Preprocessor, system};
-use crate::cuda::expression::{self, Step};
-use crate::cuda::limits;
-use crate::cuda::token::{Fault, Place, Sym, Token, closing, sym, sym_at};
+use crate::expression::{self, Step};
+use crate::limits;
+use crate::token::{Fault, Place, Sym, Token, closing, sym, sym_at};
 
 impl Preprocessor<'_> {
     /// Carries out one line of the innermost file. `false` at the end of the source.

@@ -1,9 +1,9 @@
 //! Templates' arguments and specializations.
 
 use super::{Meaning, Misfit, Resolver, Site};
-use crate::cuda::declarations::head::has;
-use crate::cuda::declarations::table::What;
-use crate::cuda::token::{Sym, Token, items, split_value, sym};
+use crate::declarations::head::has;
+use crate::declarations::table::What;
+use crate::token::{Sym, Token, items, split_value, sym};
 
 impl Resolver<'_> {
     /// A class template's instance: a full specialization, or else the template, if nothing else could apply.

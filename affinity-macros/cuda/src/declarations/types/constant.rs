@@ -1,11 +1,11 @@
 //! The values of constants and enumerators.
 
 use super::{Form, Meaning, Resolver, Site, path};
-use crate::cuda::declarations::builtin::Scalar;
-use crate::cuda::declarations::head::has;
-use crate::cuda::declarations::table::{Constant, ScopeId, What};
-use crate::cuda::expression::{self, Integer, Step, Width};
-use crate::cuda::token::{Token, closing, sym, sym_at};
+use crate::declarations::builtin::Scalar;
+use crate::declarations::head::has;
+use crate::declarations::table::{Constant, ScopeId, What};
+use crate::expression::{self, Integer, Step, Width};
+use crate::token::{Token, closing, sym, sym_at};
 
 impl Resolver<'_> {
     pub(super) fn value(&self, tokens: &[Token], site: &Site) -> Option<Integer> {

@@ -3,8 +3,8 @@
 use std::rc::Rc;
 
 use super::{DEPTH, Form, Meaning, Resolver, Site, Type, path};
-use crate::cuda::declarations::builtin;
-use crate::cuda::token::{Token, closing, sym, sym_at};
+use crate::declarations::builtin;
+use crate::token::{Token, closing, sym, sym_at};
 
 impl Resolver<'_> {
     /// The type and the name in a parameter's declaration, or in one like it.

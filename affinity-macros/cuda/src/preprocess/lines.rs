@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::definition::Macro;
-use crate::cuda::lex::{Lexed, Span};
-use crate::cuda::token::{Fault, Place, Spellings, Sym, Token, sym_at};
+use crate::lex::{Lexed, Span};
+use crate::token::{Fault, Place, Spellings, Sym, Token, sym_at};
 
 pub struct Lines {
     pub tokens: Rc<[Token]>,

@@ -1,6 +1,6 @@
 //! The shapes of a declaration's tokens, up to its body or its `;`.
 
-use crate::cuda::token::{Sym, Token, angled, closing, find, items, split_value, sym, sym_at};
+use crate::token::{Sym, Token, angled, closing, find, items, split_value, sym, sym_at};
 
 pub fn has(tokens: &[Token], wanted: Sym) -> bool {
     position(tokens, wanted).is_some()

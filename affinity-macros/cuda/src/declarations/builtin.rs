@@ -1,6 +1,6 @@
 //! The number types of C++ and of the toolkit's headers.
 
-use crate::cuda::token::{Sym, sym};
+use crate::token::{Sym, sym};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scalar {

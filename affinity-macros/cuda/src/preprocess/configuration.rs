@@ -4,8 +4,8 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::system;
-use crate::cuda::expression::{Step, evaluate};
-use crate::cuda::token::{Place, Spellings, Sym};
+use crate::expression::{Step, evaluate};
+use crate::token::{Place, Spellings, Sym};
 
 /// How many combinations of values are tried for the macros of one condition.
 const COMBINATIONS: usize = 256;

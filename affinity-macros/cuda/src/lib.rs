@@ -3,6 +3,9 @@
 //! It knows nothing of Rust. Tree-sitter's grammar does not expand macros, from which most real
 //! kernels come, and the preprocessor crates are young, or cannot report the conditions they met.
 
+#![forbid(unsafe_code)]
+#![expect(missing_docs, reason = "its only user is `affinity-macros`")]
+
 mod declarations;
 mod expression;
 mod lex;

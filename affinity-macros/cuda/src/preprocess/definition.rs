@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use crate::cuda::token::{Fault, Place, Sym, Token, closing, sym, sym_at};
+use crate::token::{Fault, Place, Sym, Token, closing, sym, sym_at};
 
 pub struct Macro {
     pub name: Sym,
