@@ -14,7 +14,7 @@ const WORDS: &str = r#"
     len grid link_name cfg expect on_device fn safe unsafe extern async move const mut ref pub impl
     where Device Stream Box pin boxed f32 u32 N 0 1 1usize 1u8 1.5 1e999 0xffffffffffffffffffff "C"
     b"x" c"x" 'c' 'a true , , , = = . .. ... :: : ; & * - ! ? # $ < > | -> => @
-    x:&[f32] y:&mut[f32] gpu:&Device<0> crate=a::b cuda="" handles(blas) options=[""] #[len(y)]
+    x:&[f32] y:&mut[f32] gpu:&Device<0> crate=a::b source="" handles(blas) options=[""] #[len(y)]
 "#;
 
 fn kinds() -> impl Strategy<Value = Kind> {
@@ -80,7 +80,7 @@ proptest! {
             #inner
         });
         let source = "__global__ void work(); __global__ void second(const float* x, int n);";
-        for args in [quote!(cuda = ""), quote!(source = #source)] {
+        for args in [quote!(source = A, unchecked), quote!(source = #source)] {
             prop_assert!(keeps(&crate::kernels::attribute(kind, args, item.clone()), "work"));
         }
     }

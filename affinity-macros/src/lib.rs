@@ -122,10 +122,10 @@ pub fn on_device(args: TokenStream, item: TokenStream) -> TokenStream {
 /// |---|---|
 /// | `file = "kernels/norm.cu"` | CUDA source: checked now, and compiled by NVRTC for the device at hand |
 /// | `source = ".."` | the same, in a string literal |
+/// | `source = EXPR, unchecked` | CUDA source in any other text, such as one that is made at run time; compiled in the same way, but not checked |
 /// | `include = [..]`, `define = ["HEAD=128"]` | its folders of headers, and its macros |
 /// | `options = [..]` | other options for NVRTC |
 /// | `ptx = EXPR`, `image = EXPR` | load this PTX, or cubin or fatbin; checked only beside `file` or `source` |
-/// | `cuda = EXPR` | CUDA source that is not checked |
 /// | `crate = path` | where to find `affinity_core`, if it is renamed or re-exported |
 ///
 /// Paths start at the crate's Cargo.toml. The code is loaded once per device, at its first use there.

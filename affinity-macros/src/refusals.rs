@@ -70,16 +70,25 @@ fn kernels_arguments_and_blocks() {
     let block = "unsafe extern \"C\" { fn a(); fn b(); }";
     for (args, item, expected) in [
         ("sauce = A", block, "expected `file = "),
-        ("cuda = A, ptx = B", block, "a block has one source"),
-        ("file = \"a\", cuda = B", block, "a block has one source"),
+        ("image = A, ptx = B", block, "a block has one source"),
+        ("file = \"a\", source = B", block, "a block has one source"),
+        ("source = A, unchecked, ptx = B", block, "`unchecked` is for `source = ..` alone"),
+        ("file = \"a\", unchecked", block, "a `file` is always checked"),
+        ("source = A, unchecked, include = [\"a\"]", block, "find them at run time"),
+        ("source = A, unchecked, define = [\"-DA\"]", block, "expected a macro's name"),
+        ("source = A, ptx = B", block, "leave `source` out"),
         ("source = \"\", include = [\"gone\"]", block, "there is no folder `gone`"),
         ("file = env!(\"NOT_SET\")", block, "`NOT_SET` is not set"),
-        ("cuda = A, options = B", block, "expected a list"),
-        ("cuda = A, options = [], options = []", block, "`options` is given twice"),
-        ("cuda = A", "fn a() {}", "goes on a block"),
-        ("cuda = A", "unsafe extern \"system\" {}", "kernels are declared"),
-        ("cuda = A", "#[grid(G)] unsafe extern \"C\" {}", "goes on a kernel"),
-        ("cuda = A", "#[kernels(ptx = B)] unsafe extern \"C\" {}", "takes one `#[kernels]`"),
+        ("source = A, unchecked, options = B", block, "expected a list"),
+        ("source = A, unchecked, options = [], options = []", block, "`options` is given twice"),
+        ("source = A, unchecked", "fn a() {}", "goes on a block"),
+        ("source = A, unchecked", "unsafe extern \"system\" {}", "kernels are declared"),
+        ("source = A, unchecked", "#[grid(G)] unsafe extern \"C\" {}", "goes on a kernel"),
+        (
+            "source = A, unchecked",
+            "#[kernels(ptx = B)] unsafe extern \"C\" {}",
+            "takes one `#[kernels]`",
+        ),
     ] {
         check(|args, item| kernels::attribute(Kind::Kernel, args, item), args, item, &[expected]);
     }
@@ -125,7 +134,7 @@ fn kernels_declarations() {
         let block = format!("unsafe extern \"C\" {{ {declaration} }}");
         check(
             |args, item| kernels::attribute(Kind::Kernel, args, item),
-            "cuda = A",
+            "source = A, unchecked",
             &block,
             expected,
         );
@@ -140,6 +149,7 @@ fn launchers() {
     );
     for (args, declaration, expected) in [
         ("ptx = A", "fn k();", &["a launcher's code is linked"][..]),
+        ("source = A, unchecked", "fn k();", &["a launcher's code is linked"]),
         ("", "static x: u32;", &["set it through a launcher"]),
         ("", "#[grid(G)] fn k();", &["chooses its own grid"]),
         ("", "#[status] fn k();", &["returns an integer"]),

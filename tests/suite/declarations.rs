@@ -162,7 +162,7 @@ fn no_way_to_write_an_overflow_hides_it() -> Outcome {
     /// Each condition holds for the first argument, and overflows for the second.
     macro_rules! overflows {
         ($($name:ident: $ty:ty = $good:expr, $bad:expr => { $($condition:tt)* })*) => {$({
-            #[kernels(cuda = r#"extern "C" __global__ void check(int n) {}"#)]
+            #[kernels(source = r#"extern "C" __global__ void check(int n) {}"#)]
             unsafe extern "C" {
                 #[requires($($condition)*)]
                 #[grid(Grid::new(1, 1))]

@@ -19,6 +19,7 @@ cases![
     copies_count_zero_sized_elements,
     a_length_that_does_not_fit_is_refused,
     a_missing_kernel_is_named,
+    a_kernel_that_an_unchecked_source_lacks_is_named: NVRTC,
     a_damaged_image_is_refused,
     bad_source_gives_the_compilers_log: GPU,
     a_declaration_that_disagrees_is_refused: NVRTC,
@@ -33,7 +34,7 @@ struct Affine {
     skip: u32,
 }
 
-#[kernels(cuda = include_str!("../kernels/shapes.cu"))]
+#[kernels(file = "tests/kernels/shapes.cu")]
 unsafe extern "C" {
     fn number(out: &mut [u32], width: u32, height: u32, depth: u32) {
         for i in 0..width * height * depth {
@@ -53,9 +54,6 @@ unsafe extern "C" {
                 if sign == 0 { 1.0 } else { -1.0 } * (map.scale * x[i].to_f64()) as f32 + map.shift;
         }
     }
-
-    #[grid(Grid::new(1, 1))]
-    safe fn nowhere() {}
 }
 
 fn grids_have_three_dimensions() -> Outcome {
@@ -79,7 +77,7 @@ fn scalars_and_structs_arrive_whole() -> Outcome {
     })
 }
 
-#[kernels(cuda = r#"extern "C" __global__ void NAME(unsigned* x) { *x = ANSWER; }"#, options = ["-DANSWER=42", "-DNAME=answer"])]
+#[kernels(source = r#"extern "C" __global__ void NAME(unsigned* x) { *x = ANSWER; }"#, options = ["-DANSWER=42", "-DNAME=answer"])]
 unsafe extern "C" {
     fn answer(x: &mut [u32]) {
         x[0] = 42;
@@ -120,7 +118,8 @@ increment!(from_text, image = b"not an image");
 increment!(from_bad_ptx, ptx = ".version 7.0\n.target sm_75\n.entry increment() { nonsense; }");
 increment!(
     from_bad_source,
-    cuda = "extern \"C\" __global__ void increment() {\n  undeclared_name;\n}"
+    source = "extern \"C\" __global__ void increment() {\n  undeclared_name;\n}",
+    unchecked
 );
 
 fn ptx_and_fatbins_load() -> Outcome {
@@ -241,10 +240,16 @@ fn a_missing_kernel_is_named() -> Outcome {
         ErrorKind::Kernel,
         &["`incrment` is not in its module", "extern \"C\""],
     );
-    // The simulator cannot see into a source that includes others.
-    if !sim::is_active() {
-        refused(first().run(nowhere), ErrorKind::Kernel, &["`nowhere`"]);
+    Ok(())
+}
+
+fn a_kernel_that_an_unchecked_source_lacks_is_named() -> Outcome {
+    #[kernels(source = include_str!("../kernels/shapes.cu"), unchecked)]
+    unsafe extern "C" {
+        #[grid(Grid::new(1, 1))]
+        safe fn nowhere();
     }
+    refused(first().run(nowhere), ErrorKind::Kernel, &["`nowhere` is not in its module"]);
     Ok(())
 }
 
@@ -310,7 +315,7 @@ fn a_module_compiles_once_and_loads_once_per_device() -> Outcome {
 #[repr(C, align(256))]
 struct Unit;
 
-#[kernels(cuda = r#"
+#[kernels(source = r#"
     extern "C" __global__ void count(
         const void* x, unsigned n, void* y, unsigned m, const void* z, unsigned k, unsigned* out
     ) { out[0] = n; out[1] = m; out[2] = k; }"#)]

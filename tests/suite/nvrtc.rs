@@ -6,6 +6,7 @@ use crate::common::{first, refused};
 use crate::harness::{Outcome, cases, child, transcript};
 
 cases![
+    checked_and_unchecked_source_are_one_dialect: NVRTC,
     cub_sorts_and_scans: NVRTC,
     groups_reduce_under_divergence: NVRTC,
     lock_step_and_fences_are_no_races: NVRTC,
@@ -44,6 +45,31 @@ unsafe extern "C" {
 
     #[grid(Grid::new(1, x.len()))]
     safe fn report(x: &[f32]);
+}
+
+fn checked_and_unchecked_source_are_one_dialect() -> Outcome {
+    /// As under nvcc, a `constexpr` function needs no `__device__`, and `INT_MAX` no header.
+    macro_rules! put {
+        ($name:ident $(, $word:ident)?) => {
+            #[kernels(define = ["SEVEN=7"], $($word,)? source = "
+                constexpr unsigned seven() { return SEVEN & INT_MAX; }
+                __global__ void put(unsigned* y) { y[threadIdx.x] = seven(); }")]
+            unsafe extern "C" {
+                #[link_name = "put"]
+                #[grid(Grid::new(1, y.len()))]
+                safe fn $name(y: &mut [u32]);
+            }
+        };
+    }
+    put!(checked);
+    put!(not_checked, unchecked);
+    first().run(|gpu| {
+        let mut y = gpu.zeros(2)?;
+        checked(gpu, &mut y.slice_mut(..1))?;
+        not_checked(gpu, &mut y.slice_mut(1..))?;
+        assert_eq!(gpu.download(&y)?, [7, 7]);
+        Ok(())
+    })
 }
 
 fn scrambled() -> Vec<u32> {

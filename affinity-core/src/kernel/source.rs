@@ -43,7 +43,7 @@ impl Source {
     }
 
     /// CUDA C++ that the macro has not seen.
-    pub const fn cuda(code: Expression, options: &'static [&'static str]) -> Self {
+    pub const fn unchecked(code: Expression, options: &'static [&'static str]) -> Self {
         Self::new(Form::Cuda(code), options)
     }
 
@@ -95,7 +95,7 @@ impl Source {
         match self.form {
             Form::Files(main, headers) => compile(main, headers, true),
             Form::Cuda(code) => {
-                compile(("kernels.cu", &String::from_utf8_lossy(self.evaluate(code)?)), &[], false)
+                compile(("kernels.cu", &String::from_utf8_lossy(self.evaluate(code)?)), &[], true)
             }
             Form::Ptx(code) => {
                 self.evaluate(code).map(|ptx| prebuilt(ptx, String::from_utf8_lossy(ptx).into()))

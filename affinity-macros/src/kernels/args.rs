@@ -8,13 +8,14 @@ use super::kind::Kind;
 use crate::syntax::CratePath;
 
 const SOURCES: &str = "`file = \"kernels.cu\"`, `source = \"..\"`, `ptx = ..` or `image = ..`";
+const NO_CUDA: &str = "there is no argument `cuda`; write `source = \"..\"` for CUDA source in a string literal, \
+                       `file = \"kernels.cu\"` for a file, or `source = TEXT, unchecked` for any other text";
 
 pub struct Args {
     pub kind: Kind,
     /// Whether launchers refer to their symbols.
     pub is_linked: bool,
-    /// The CUDA source that the declarations are compared with. It is also what is loaded, unless
-    /// there is `code`.
+    /// The CUDA source, which is what is loaded unless there is `code`.
     pub source: Option<Source>,
     pub code: Option<(Format, Expr)>,
     pub options: Vec<Expr>,
@@ -25,13 +26,14 @@ pub struct Source {
     pub is_file: bool,
     /// The path, or the text.
     pub value: Expr,
+    /// Whether the macro reads it, and compares the declarations with it.
+    pub is_checked: bool,
     pub include: Vec<Expr>,
     pub define: Vec<Expr>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Format {
-    Cuda,
     Ptx,
     Image,
 }
@@ -40,6 +42,7 @@ pub enum Format {
 const LISTS: [(&str, &str); 3] =
     [("options", "--use_fast_math"), ("include", "kernels/include"), ("define", "HEAD=128")];
 
+syn::custom_keyword!(unchecked);
 syn::custom_keyword!(unlinked);
 
 pub fn parse(kind: Kind, args: TokenStream) -> Result<Args> {
@@ -48,7 +51,7 @@ pub fn parse(kind: Kind, args: TokenStream) -> Result<Args> {
 
 impl Args {
     fn parse(kind: Kind, input: ParseStream) -> Result<Self> {
-        let (is_launcher, mut is_linked) = (kind == Kind::Launcher, true);
+        let (is_launcher, mut is_linked, mut waiver) = (kind == Kind::Launcher, true, None);
         let (mut source, mut code, mut krate) = (None, None, CratePath::default());
         let mut lists: [Option<(Span, Vec<Expr>)>; 3] = Default::default();
         while !input.is_empty() {
@@ -56,6 +59,8 @@ impl Args {
                 krate.parse(input)?;
             } else if is_launcher && input.parse::<Option<unlinked>>()?.is_some() {
                 is_linked = false;
+            } else if !is_launcher && input.peek(unchecked) {
+                waiver = Some(input.parse::<unchecked>()?.span);
             } else {
                 let unknown = input.error(if is_launcher {
                     "expected `file = \"launchers.cu\"`, `source = \"..\"`, `include`, `define` or `unlinked`; a \
@@ -67,8 +72,8 @@ impl Args {
                 let name = key.to_string();
                 let list = LISTS.iter().position(|list| list.0 == name);
                 let format = match &*name {
-                    "cuda" | "ptx" | "image" | "options" if is_launcher => return Err(unknown),
-                    "cuda" => Some(Format::Cuda),
+                    "ptx" | "image" | "options" if is_launcher => return Err(unknown),
+                    "cuda" if !is_launcher => return Err(Error::new(key.span(), NO_CUDA)),
                     "ptx" => Some(Format::Ptx),
                     "image" => Some(Format::Image),
                     _ if list.is_some() || name == "file" || name == "source" => None,
@@ -90,7 +95,7 @@ impl Args {
                         false
                     }
                 };
-                if is_second || source.is_some() && matches!(code, Some((Format::Cuda, _))) {
+                if is_second {
                     let message = "a block has one source; put the other in a block of its own";
                     return Err(Error::new(key.span(), message));
                 }
@@ -104,7 +109,7 @@ impl Args {
             return Err(Error::new(Span::call_site(), message));
         }
         let [options, include, define] = lists;
-        if let (Some((key, _)), Some((Format::Ptx | Format::Image, _))) = (&options, &code) {
+        if let (Some((key, _)), Some(_)) = (&options, &code) {
             let message = "`options` go to the CUDA compiler, and this code is already compiled; \
                            remove them, or have it compiled here with `file = ..` alone";
             return Err(Error::new(*key, message));
@@ -116,8 +121,31 @@ impl Args {
         }
         let [options, include, define] =
             [options, include, define].map(|list| list.map(|list| list.1).unwrap_or_default());
-        let source = source.map(|(is_file, value)| Source { is_file, value, include, define });
-        Ok(Self { kind, is_linked, source, code, options, krate })
+        let is_checked = waiver.is_none();
+        let source =
+            source.map(|(is_file, value)| Source { is_file, value, is_checked, include, define });
+        let args = Self { kind, is_linked, source, code, options, krate };
+        match waiver.zip(args.objection_to_unchecked()) {
+            Some((word, message)) => Err(Error::new(word, message)),
+            None => Ok(args),
+        }
+    }
+
+    fn objection_to_unchecked(&self) -> Option<&'static str> {
+        Some(match &self.source {
+            _ if self.code.is_some() => {
+                "`unchecked` is for `source = ..` alone; remove it. `ptx` and `image` are checked only if \
+                 `file` or `source` is beside them"
+            }
+            Some(Source { is_file: true, .. }) => {
+                "a `file` is always checked; remove `unchecked`, or write `source = include_str!(\"..\"), unchecked`"
+            }
+            Some(Source { include, .. }) if !include.is_empty() => {
+                "an `unchecked` source is not read, so the headers in `include` cannot be put into the program; \
+                 remove `unchecked`, or have NVRTC find them at run time with `options = [\"-I/path/to/headers\"]`"
+            }
+            _ => return None,
+        })
     }
 
     /// Whether something other than NVRTC compiles the source.

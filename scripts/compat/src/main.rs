@@ -5,7 +5,7 @@ use std::error::Error;
 use affinity_core::{ANY, Device, DeviceSlice, Grid, kernels, on_device};
 use cudarc::driver::{CudaContext, CudaSlice};
 
-#[kernels(cuda = r#"
+#[kernels(source = r#"
     extern "C" __global__ void scale(float a, float* y, unsigned n) {
         size_t i = blockIdx.x * (size_t)blockDim.x + threadIdx.x;
         if (i < n) y[i] *= a;

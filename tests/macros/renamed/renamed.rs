@@ -10,7 +10,10 @@ mod facade {
     pub(crate) use cuda as inner;
 }
 
-#[kernels(cuda = "add_len", crate = cuda)]
+#[kernels(
+    source = "__global__ void add_len(const unsigned* x, unsigned* y, unsigned n) {}",
+    crate = cuda
+)]
 unsafe extern "C" {
     #[grid(Grid::for_len(y.len()))]
     safe fn add_len(x: &[u32], y: &mut [u32], #[len(x, y)] n: u32) {

@@ -1,11 +1,11 @@
-//! What `#[kernels]` generates. The simulator runs the host bodies, so a source only has to
-//! mention its kernels.
+//! What `#[kernels]` generates. The simulator runs the host bodies, so a source that is not checked
+//! only has to mention its kernels.
 
 use affinity_core::{Device, Grid, Result, kernels, on_device};
 
 use super::probe::{device, finish, pause};
 
-#[kernels(cuda = concat!("axpy ", "add_len ", "renamed_in_cuda"), options = ["-DTILE=32", OPTION],)]
+#[kernels(source = ["axpy", "add_len", "renamed_in_cuda"].join(" "), unchecked, options = ["-DTILE=32", OPTION],)]
 unsafe extern "C" {
     /// The caller gives the grid and the length.
     pub fn axpy(a: u32, x: &[u32], y: &mut [u32], n: u32) {
@@ -108,7 +108,7 @@ fn generic_and_async_code_launches() -> Result<()> {
 fn declarations_from_macro_rules() -> Result<()> {
     macro_rules! setters {
         ($source:expr, $($name:ident($y:ident: $buffer:ty) $body:block)*) => {$(
-            #[kernels(cuda = $source)]
+            #[kernels(source = $source)]
             unsafe extern "C" {
                 #[link_name = concat!("set_", stringify!($name))]
                 #[grid(Grid::for_len($y.len()))]
@@ -116,7 +116,11 @@ fn declarations_from_macro_rules() -> Result<()> {
             }
         )*};
     }
-    setters!("set_one set_two", one(y: &mut [u8]) { y[0] = 1; } two(y: &mut [u8]) { y[1] = 2; });
+    setters!(
+        "__global__ void set_one(uint8_t* y, unsigned n) {} __global__ void set_two(uint8_t* y, unsigned n) {}",
+        one(y: &mut [u8]) { y[0] = 1; }
+        two(y: &mut [u8]) { y[1] = 2; }
+    );
     let mut y = gpu.upload(&[0, 0])?;
     one(gpu, &mut y)?;
     two(gpu, &mut y)?;

@@ -65,7 +65,7 @@ fn none_is_hidden() {
     assert!(sync(device(), 0) && finish(future(device(), 0, &0, true)));
 }
 
-#[kernels(cuda = "")]
+#[kernels(source = "", unchecked)]
 unsafe extern "C" {
     #[expect(dead_code)]
     fn dead_kernel(y: &mut [f32], _ignored: u8, n: u32) {

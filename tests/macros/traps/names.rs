@@ -107,7 +107,7 @@ mod hostile {
     struct Grid;
     struct usize;
 
-    #[::affinity_core::kernels(cuda = "count")]
+    #[::affinity_core::kernels(source = "count", unchecked)]
     unsafe extern "C" {
         #[grid(::affinity_core::Grid::for_len(y.len()))]
         safe fn count(y: &mut [u8], #[len(y)] n: u8) {
@@ -196,7 +196,7 @@ fn a_variable_may_use_our_names() -> Result<()> {
 fn a_kernel_may_use_our_names() -> Result<()> {
     const N: usize = 3;
     type S = u8;
-    #[kernels(cuda = "sum")]
+    #[kernels(source = "__global__ void sum(uint8_t gpu, uchar3 grid, uint8_t* y) {}")]
     unsafe extern "C" {
         #[grid(Grid::for_len(N))]
         safe fn sum(gpu: S, grid: [S; N], y: &mut [S]) {

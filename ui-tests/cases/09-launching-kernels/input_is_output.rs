@@ -6,7 +6,7 @@
 
 use affinity_core::{Device, DeviceSlice, Grid, Result, kernels, on_device};
 
-#[kernels(cuda = "/* CUDA source */")]
+#[kernels(source = "__global__ void reverse(const float* x, float* y, unsigned n) {}")]
 unsafe extern "C" {
     #[grid(Grid::for_len(y.len()))]
     safe fn reverse(x: &[f32], y: &mut [f32], #[len(x, y)] n: u32);

@@ -6,7 +6,7 @@
 
 use affinity_core::{Device, DeviceSlice, Grid, Result, kernels};
 
-#[kernels(cuda = "/* CUDA source */")]
+#[kernels(source = "__global__ void clear(float* y, unsigned n) {}")]
 unsafe extern "C" {
     #[grid(Grid::for_len(y.len()))]
     safe fn clear(y: &mut [f32], #[len(y)] n: u32);

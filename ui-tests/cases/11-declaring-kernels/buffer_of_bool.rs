@@ -6,7 +6,7 @@
 
 use affinity_core::kernels;
 
-#[kernels(cuda = "/* CUDA source */")]
+#[kernels(source = "__global__ void positive(const float* x, bool* mask) {}")]
 unsafe extern "C" {
     fn positive(x: &[f32], mask: &mut [bool]); // <- here
 }

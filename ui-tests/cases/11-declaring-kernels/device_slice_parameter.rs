@@ -6,7 +6,7 @@
 
 use affinity_core::kernels;
 
-#[kernels(cuda = "/* CUDA source */")]
+#[kernels(source = "__global__ void clear(float* y) {}")]
 unsafe extern "C" {
     fn clear(y: &mut affinity_core::DeviceSlice<0>); // <- here
 }

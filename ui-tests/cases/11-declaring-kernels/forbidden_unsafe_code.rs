@@ -9,7 +9,7 @@
 
 #[deny(unsafe_code)]
 mod ops {
-    #[affinity_core::kernels(cuda = "/* CUDA source */")]
+    #[affinity_core::kernels(source = "__global__ void clear(float* y, unsigned n) {}")]
     unsafe extern "C" { // <- here
         #[grid(affinity_core::Grid::for_len(y.len()))]
         safe fn clear(y: &mut [f32], #[len(y)] n: u32);

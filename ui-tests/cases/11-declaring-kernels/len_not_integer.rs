@@ -6,7 +6,7 @@
 
 use affinity_core::kernels;
 
-#[kernels(cuda = "/* CUDA source */")]
+#[kernels(source = "__global__ void mean(float* y, float n) {}")]
 unsafe extern "C" {
     fn mean(y: &mut [f32], #[len(y)] n: f32); // <- here
 }
@@ -14,6 +14,9 @@ unsafe extern "C" {
 fn main() {}
 
 // Fix: declare an integer, here and in the kernel.
+//
+// -#[kernels(source = "__global__ void mean(float* y, float n) {}")]
+// +#[kernels(source = "__global__ void mean(float* y, unsigned n) {}")]
 //
 // -    fn mean(y: &mut [f32], #[len(y)] n: f32);
 // +    fn mean(y: &mut [f32], #[len(y)] n: u32);

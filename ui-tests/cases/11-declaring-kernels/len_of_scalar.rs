@@ -6,7 +6,7 @@
 
 use affinity_core::kernels;
 
-#[kernels(cuda = "/* CUDA source */")]
+#[kernels(source = "__global__ void scale(float a, float* y, unsigned n) {}")]
 unsafe extern "C" {
     fn scale(a: f32, y: &mut [f32], #[len(a)] n: u32); // <- here
 }

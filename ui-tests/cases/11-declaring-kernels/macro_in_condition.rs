@@ -12,7 +12,7 @@ macro_rules! square {
     };
 }
 
-#[kernels(cuda = "/* CUDA source */")]
+#[kernels(source = "__global__ void clear(float* y, size_t side) {}")]
 unsafe extern "C" {
     #[requires(y.len() == square!(side))] // <- here
     fn clear(y: &mut [f32], side: usize);

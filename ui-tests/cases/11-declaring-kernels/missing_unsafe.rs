@@ -6,7 +6,7 @@
 
 use affinity_core::kernels;
 
-#[kernels(cuda = "/* CUDA source */")]
+#[kernels(source = "__global__ void clear(float* y) {}")]
 extern "C" { // <- here
     fn clear(y: &mut [f32]);
 }

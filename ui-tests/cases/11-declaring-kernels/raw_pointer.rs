@@ -6,7 +6,7 @@
 
 use affinity_core::{Device, DeviceSlice, Grid, Result, kernels, on_device};
 
-#[kernels(cuda = "/* CUDA source */")]
+#[kernels(source = "__global__ void clear(float* y, unsigned n) {}")]
 unsafe extern "C" {
     fn clear(y: *mut f32, n: u32); // <- here
 }

@@ -6,7 +6,7 @@
 
 use affinity_core::kernels;
 
-#[kernels(cuda = "/* CUDA source */")]
+#[kernels(source = "__global__ void sum(const float* x, float* total) {}")]
 unsafe extern "C" {
     fn sum(x: &[f32]) -> f32; // <- here
 }

@@ -6,7 +6,7 @@
 
 use affinity_core::kernels;
 
-#[kernels(cuda = "/* CUDA source */")]
+#[kernels(source = "__global__ void clear(float* y, unsigned n) {}")]
 unsafe extern "C" {
     safe fn clear(y: &mut [f32], #[len(y)] n: u32); // <- here
 }

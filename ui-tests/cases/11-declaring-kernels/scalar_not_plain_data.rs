@@ -13,7 +13,7 @@ struct Shape {
     columns: u32,
 }
 
-#[kernels(cuda = "/* CUDA source */")]
+#[kernels(source = "struct Shape { unsigned rows, columns; }; __global__ void clear(Shape shape, float* y) {}")]
 unsafe extern "C" {
     fn clear(shape: Shape, y: &mut [f32]) { // <- here
         y[..shape.rows as usize].fill(0.0);

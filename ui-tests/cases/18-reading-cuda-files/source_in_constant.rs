@@ -1,6 +1,6 @@
 //! Source in a constant
 //!
-//! A macro sees only its own tokens.
+//! A macro sees only its own tokens, so it cannot compare the declarations with such a text.
 //!
 //! Error: must be a string literal
 
@@ -15,7 +15,7 @@ unsafe extern "C" {
 
 fn main() {}
 
-// Fix: write it in place, or put it in a file.
+// Fix: write it in place or put it in a file. If you cannot, say that it is not checked.
 //
 // -#[kernels(source = SOURCE)]
-// +#[kernels(source = "__global__ void clear(float* y) {}")]
+// +#[kernels(source = SOURCE, unchecked)]

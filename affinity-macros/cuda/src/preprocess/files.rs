@@ -83,8 +83,8 @@ impl Files {
         self.bytes += text.len();
         if self.bytes > limits::SOURCE_BYTES {
             return Err(format!(
-                "with `{name}`, the source is over the limit of {} MiB; split it, or load it unchecked \
-                 with `cuda = ..` or `ptx = ..` alone",
+                "with `{name}`, the source is over the limit of {} MiB; split it, or load it \
+                 with `source = .., unchecked`, or with `ptx = ..` alone",
                 limits::SOURCE_BYTES >> 20
             ));
         }

@@ -11,8 +11,9 @@ mod verdict;
 
 use proc_macro2::TokenStream;
 use quote::quote;
+use syn::Result;
 
-use super::args::Args;
+use super::args::{Args, Source};
 use super::declared::{Item, cfgs};
 
 /// What comes of reading a block's source. It is empty for a block that has none.
@@ -29,12 +30,22 @@ pub struct Checked {
 /// Checks each item, and puts in it the name that the load will find it by.
 pub fn block<'a>(args: &Args, items: impl Iterator<Item = &'a mut Item>) -> Checked {
     let Some(source) = &args.source else { return Checked::default() };
-    let (mut unit, defines) = match source::read(args, source) {
-        Ok(read) => read,
-        Err(error) => {
-            return Checked { verdicts: vec![error.into_compile_error()], ..Checked::default() };
-        }
-    };
+    compare(args, source, items).unwrap_or_else(|error| Checked {
+        verdicts: vec![error.into_compile_error()],
+        ..Checked::default()
+    })
+}
+
+fn compare<'a>(
+    args: &Args,
+    source: &Source,
+    items: impl Iterator<Item = &'a mut Item>,
+) -> Result<Checked> {
+    let defines = source::defines(source)?;
+    if !source.is_checked {
+        return Ok(Checked { defines, ..Checked::default() });
+    }
+    let mut unit = source::read(args, source, &defines)?;
     let is_prebuilt = args.is_prebuilt();
     let mut verdicts: Vec<_> =
         source::host_code(&unit, source).filter(|_| !is_prebuilt).into_iter().collect();
@@ -50,5 +61,5 @@ pub fn block<'a>(args: &Args, items: impl Iterator<Item = &'a mut Item>) -> Chec
     // Cargo rebuilds when an included file changes. The unused bytes do not reach the binary.
     let paths = unit.paths().filter_map(std::path::Path::to_str);
     verdicts.push(quote!(const _: () = { #(let _ = ::core::include_bytes!(#paths);)* };));
-    Checked { verdicts, files, defines }
+    Ok(Checked { verdicts, files, defines })
 }

@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use proc_macro2::TokenStream;
+use quote::ToTokens;
 use syn::spanned::Spanned;
 use syn::{Error, Expr, Result};
 
@@ -12,21 +13,24 @@ use crate::kernels::kind::Kind;
 use crate::kernels::literal;
 use affinity_cuda_reader::{Input, Main, Origin, Unit};
 
-/// The source as read, and its `define` list as NVRTC's options.
-pub fn read(args: &Args, source: &Source) -> Result<(Unit, Vec<String>)> {
+/// The source's `define` list, as NVRTC's options.
+pub fn defines(source: &Source) -> Result<Vec<String>> {
+    source.define.iter().map(define).collect()
+}
+
+pub fn read(args: &Args, source: &Source, defines: &[String]) -> Result<Unit> {
     let root = PathBuf::from(std::env::var_os("CARGO_MANIFEST_DIR").unwrap_or_default());
     let main = if source.is_file {
         Main::File(existing(&root, &source.value, "file", Path::is_file)?)
     } else {
         let text = literal::string(&source.value, "`source`").map_err(|error| {
-            Error::new(error.span(), format!("{error}. For a file, write `file = \"kernels.cu\"`"))
+            Error::new(error.span(), format!("{error}. {}", other_ways(args, source)))
         })?;
         let origin = origin(&source.value, &text);
         Main::Literal(text, origin)
     };
     let folders =
         source.include.iter().map(|folder| existing(&root, folder, "folder", Path::is_dir));
-    let defines = source.define.iter().map(define).collect::<Result<Vec<_>>>()?;
 
     let (mut preamble, mut has_unknown_options) = (String::new(), false);
     let options = args.options.iter().map(|option| literal::string(option, "an option").ok());
@@ -48,8 +52,20 @@ pub fn read(args: &Args, source: &Source) -> Result<(Unit, Vec<String>)> {
         has_unknown_options,
         lists_launchers: args.kind == Kind::Launcher,
     };
-    let unit = Unit::read(input).map_err(|why| Error::new_spanned(&source.value, why))?;
-    Ok((unit, defines))
+    Unit::read(input).map_err(|why| Error::new_spanned(&source.value, why))
+}
+
+/// What to write for a `source` that is no literal.
+fn other_ways(args: &Args, source: &Source) -> String {
+    const FILE: &str = "For a file, write `file = \"kernels.cu\"`";
+    if args.is_prebuilt() {
+        return format!("{FILE}; or leave `source` out, and the declarations are not checked");
+    }
+    let text = literal::shown(&source.value.to_token_stream());
+    let text = if text.len() > 40 { ".." } else { &text };
+    format!(
+        "{FILE}; to load this text with no check of the declarations, write `source = {text}, unchecked`"
+    )
 }
 
 fn existing(root: &Path, path: &Expr, what: &str, exists: fn(&Path) -> bool) -> Result<PathBuf> {

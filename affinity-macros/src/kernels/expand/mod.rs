@@ -16,7 +16,7 @@ use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Error, Result, Type};
 
-use super::args::{Args, Format};
+use super::args::{Args, Format, Source};
 use super::check::Checked;
 use super::declared::{Item, Variable, cfgs};
 use super::kind::Kind;
@@ -113,16 +113,21 @@ pub fn block(
 fn source(args: &Args, checked: &Checked) -> TokenStream {
     let Args { krate, options, .. } = args;
     let source = quote!(#krate::__private::Source);
-    let Some((format, code)) = &args.code else {
-        let mut files = checked.files.iter().map(|(name, text)| quote!((#name, #text)));
-        let (main, defines) = (files.next().unwrap_or_else(|| quote!(("", ""))), &checked.defines);
-        return quote!(#source::files(#main, &[#(#files),*], &[#(#defines,)* #(#options),*]));
-    };
-    let (code, ok) = (quote!(&(#code)), quote!(::core::result::Result::Ok));
-    match format {
-        Format::Cuda => quote!(#source::cuda(|| #ok(#source::text(#code)), &[#(#options),*])),
-        Format::Ptx => quote!(#source::ptx(|| #ok(#source::text(#code)))),
-        Format::Image => quote!(#source::image(|| #ok(#source::bytes(#code)))),
+    let (ok, defines) = (quote!(::core::result::Result::Ok), &checked.defines);
+    let options = quote!(&[#(#defines,)* #(#options),*]);
+    match (&args.code, &args.source) {
+        (Some((Format::Ptx, code)), _) => quote!(#source::ptx(|| #ok(#source::text(&(#code))))),
+        (Some((Format::Image, code)), _) => {
+            quote!(#source::image(|| #ok(#source::bytes(&(#code)))))
+        }
+        (None, Some(Source { is_checked: false, value, .. })) => {
+            quote!(#source::unchecked(|| #ok(#source::text(&(#value))), #options))
+        }
+        (None, _) => {
+            let mut files = checked.files.iter().map(|(name, text)| quote!((#name, #text)));
+            let main = files.next().unwrap_or_else(|| quote!(("", "")));
+            quote!(#source::files(#main, &[#(#files),*], #options))
+        }
     }
 }
 
