@@ -66,6 +66,7 @@ mod memory;
 pub mod mesh;
 #[cfg(feature = "nccl")]
 pub mod nccl;
+mod nvrtc;
 mod queue;
 mod raw;
 mod registry;

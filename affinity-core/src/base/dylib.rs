@@ -85,16 +85,8 @@ impl Dylib {
         first_usable(title, files.into_iter().chain(others.map(|file| (file, None))).map(attempt))
     }
 
-    /// Loads the library with this stem from a folder that the loader need not know.
-    #[cfg(feature = "sim")]
-    pub(crate) fn open_in(title: &'static str, stem: &str, folder: &Path) -> Option<Self> {
-        Self::files_in(title, stem, folder)
-            .into_iter()
-            .find_map(|file| Self::open_file(title, &file).ok())
-    }
-
     /// A folder's files of a library. NVRTC asks the loader for its builtins by name, so those are loaded here.
-    fn files_in(title: &'static str, stem: &str, folder: &Path) -> Vec<String> {
+    pub(crate) fn files_in(title: &'static str, stem: &str, folder: &Path) -> Vec<String> {
         let named = |part: &str| {
             let start = format!("{DLL_PREFIX}{stem}{part}{DLL_SUFFIX}");
             let files = folder.read_dir().into_iter().flatten().flatten();

@@ -15,10 +15,9 @@ pub(crate) mod shape;
 pub(crate) mod sim;
 
 use std::ffi::{CStr, c_void};
-use std::sync::Arc;
 
 use crate::Result;
-use host::{Host, HostWork};
+use host::Host;
 use shape::Shape;
 
 macro_rules! handles {
@@ -102,38 +101,6 @@ pub(crate) struct Properties {
     pub(crate) max_pitch: usize,
 }
 
-/// CUDA source, and what goes with it to the compiler.
-pub(crate) struct Program<'a> {
-    /// A file's name and its text.
-    pub(crate) main: (&'a str, &'a str),
-    /// Under the names that they are included by.
-    pub(crate) headers: &'a [(&'a str, &'a str)],
-    pub(crate) options: &'a [&'a str],
-    /// The template kernels to instantiate, as C++ names them.
-    pub(crate) instances: &'a [&'a str],
-    /// Whether to provide what a file that was written for nvcc takes for granted.
-    pub(crate) like_nvcc: bool,
-}
-
-/// What the compiler makes of CUDA source.
-pub(crate) struct Compiled {
-    pub(crate) image: Arc<[u8]>,
-    /// The same code as PTX, or nothing.
-    pub(crate) ptx: String,
-    /// For the program's instances, the symbol, or the compiler's reason why there is none.
-    pub(crate) instances: Vec<(String, Result<String, String>)>,
-}
-
-/// What the simulator, which compiles nothing, is told about a module's variable.
-#[derive(Clone, Copy)]
-#[cfg_attr(not(feature = "sim"), expect(dead_code))]
-pub(crate) struct StandIn<'a> {
-    /// As C++ names it.
-    pub(crate) name: &'a str,
-    pub(crate) bytes: usize,
-    pub(crate) is_zeroed: bool,
-}
-
 /// What the driver knows about a loaded kernel.
 pub(crate) struct FunctionInfo {
     pub(crate) max_threads: usize,
@@ -161,9 +128,6 @@ pub(crate) struct Launch<'a> {
     pub(crate) threads: [u32; 3],
     pub(crate) shared: u32,
     pub(crate) parameters: &'a mut [*mut c_void],
-    /// The same launch in plain Rust. Only the simulator asks for it.
-    #[cfg_attr(not(feature = "sim"), expect(dead_code))]
-    pub(crate) host_body: &'a dyn Fn() -> Result<HostWork>,
 }
 
 /// The value that a memset repeats.
@@ -396,19 +360,16 @@ pub(crate) trait Driver: Sync {
         stream: RawStream,
     ) -> Result<()>;
 
-    /// Turns CUDA source into code for GPUs of this compute capability.
-    fn compile(&self, program: &Program<'_>, capability: (u32, u32)) -> Result<Compiled>;
     /// `image` is PTX, or a well-formed cubin or fatbin.
     unsafe fn load_module(&self, image: &[u8]) -> Result<RawModule>;
     unsafe fn find_function(&self, module: RawModule, name: &CStr) -> Result<Option<RawFunction>>;
     /// The symbols of a module's kernels, or none if the driver cannot tell.
     unsafe fn function_names(&self, module: RawModule) -> Result<Vec<String>>;
-    /// The address and the size of a module's variable. It is asked for once.
+    /// The address and the size of a module's variable.
     unsafe fn find_variable(
         &self,
         module: RawModule,
         symbol: &CStr,
-        stand_in: StandIn<'_>,
     ) -> Result<Option<(u64, usize)>>;
     /// The function is known to have at most `parameters` parameters.
     unsafe fn function_info(

@@ -1,9 +1,7 @@
-//! A launch's arguments, for the driver and for a host body.
+//! A launch's arguments.
 
-use bytemuck::{CheckedBitPattern, NoUninit, Pod};
+use bytemuck::NoUninit;
 
-use crate::driver::Access;
-use crate::driver::host::HostMemory;
 use crate::memory::region::Region;
 use crate::track::resource::Resource;
 use crate::track::usage::Use;
@@ -14,7 +12,6 @@ pub struct Arg<'a, const N: usize> {
     /// The bytes that the kernel gets.
     pub(super) value: &'a [u8],
     buffer: Option<BufferArg<'a>>,
-    is_optional: bool,
 }
 
 struct BufferArg<'a> {
@@ -27,7 +24,7 @@ impl<'a, const N: usize> Arg<'a, N> {
     /// A value passed by copy.
     #[inline]
     pub fn scalar<T: NoUninit>(value: &'a T) -> Self {
-        Self { value: bytemuck::bytes_of(value), buffer: None, is_optional: false }
+        Self { value: bytemuck::bytes_of(value), buffer: None }
     }
 
     /// [`Arg::scalar`] for a type with no bound.
@@ -39,7 +36,7 @@ impl<'a, const N: usize> Arg<'a, N> {
         // SAFETY: all its bytes are initialised, and none changes during the borrow.
         let value =
             unsafe { std::slice::from_raw_parts(std::ptr::from_ref(value).cast(), size_of::<T>()) };
-        Self { value, buffer: None, is_optional: false }
+        Self { value, buffer: None }
     }
 
     /// A buffer, or a null pointer.
@@ -50,7 +47,7 @@ impl<'a, const N: usize> Arg<'a, N> {
         let arg = buffer.unwrap_or(Self::scalar(&0_u64));
         let is_empty = arg.buffer.as_ref().is_some_and(|buffer| buffer.region.address == 0);
         let value = if is_empty { bytemuck::bytes_of(&DANGLING) } else { arg.value };
-        Self { value, is_optional: true, ..arg }
+        Self { value, ..arg }
     }
 
     /// A buffer that the kernel only reads.
@@ -71,28 +68,7 @@ impl<'a, const N: usize> Arg<'a, N> {
         Self {
             value: bytemuck::bytes_of(&region.address),
             buffer: Some(BufferArg { region, bytes: buffer.bytes(), write }),
-            is_optional: false,
         }
-    }
-
-    /// The bytes and the memory that a host body's [`HostArgs`] are read from.
-    pub(super) fn all_for_host(args: &[Self]) -> (Vec<u8>, Vec<Access>) {
-        let scalars = args.iter().flat_map(Self::for_host).copied().collect();
-        let buffers = args.iter().filter(|arg| arg.resource().is_some());
-        (scalars, buffers.map(|arg| arg.usage().access()).collect())
-    }
-
-    /// What a host body is told apart from memory: a scalar, or whether an optional buffer is there,
-    /// and a buffer's length, which its bytes do not show if its elements have none.
-    fn for_host(&self) -> impl Iterator<Item = &u8> {
-        let value: &[u8] = match (self.is_optional, &self.buffer) {
-            (true, Some(_)) => &[1],
-            (true, None) => &[0],
-            (false, Some(_)) => &[],
-            (false, None) => self.value,
-        };
-        let len = self.buffer.iter().flat_map(|buffer| bytemuck::bytes_of(&buffer.region.len));
-        value.iter().chain(len)
     }
 
     #[inline]
@@ -120,39 +96,6 @@ impl<'a, const N: usize> Arg<'a, N> {
             }
             None => Use::nothing(),
         }
-    }
-}
-
-/// A launch's arguments for its host body, to be taken in the order of the parameters. The block's
-/// variables come after them, as buffers of one element.
-pub struct HostArgs<'a> {
-    pub(super) scalars: &'a [u8],
-    pub(super) memory: HostMemory<'a>,
-}
-
-impl<'a> HostArgs<'a> {
-    /// The next value passed by copy.
-    pub fn scalar<T: CheckedBitPattern>(&mut self) -> T {
-        let (value, rest) = self.scalars.split_at(size_of::<T>());
-        self.scalars = rest;
-        bytemuck::checked::pod_read_unaligned(value)
-    }
-
-    /// The next buffer, to read.
-    pub fn slice<T: Pod>(&mut self) -> &'a [T] {
-        let len = self.next_len();
-        self.memory.elements(len)
-    }
-
-    /// The next buffer, to write.
-    pub fn slice_mut<T: Pod>(&mut self) -> &'a mut [T] {
-        let len = self.next_len();
-        self.memory.elements_mut(len)
-    }
-
-    fn next_len(&mut self) -> usize {
-        let is_variable = self.scalars.is_empty();
-        if is_variable { 1 } else { self.scalar() }
     }
 }
 

@@ -7,8 +7,7 @@ use once_cell::sync::OnceCell;
 use super::names::{self, Symbol};
 use super::ptx::Listing;
 use super::signature::{self, Param};
-use super::source::Source;
-use crate::driver::{Compiled, Program};
+use crate::nvrtc::program::Compiled;
 use crate::{Error, ErrorKind, Result};
 
 pub(super) struct Build {
@@ -24,23 +23,17 @@ fn error(name: &str, why: &str) -> Error {
 }
 
 impl Build {
-    /// `kernels` are the C++ names of the declared ones.
     pub(super) fn new(
-        source: &Source,
-        kernels: &[&str],
+        Compiled { image, ptx, instances }: Compiled,
         capability: (u32, u32),
-        compiler: impl Fn(&Program<'_>) -> Result<Compiled>,
-    ) -> Result<Self> {
-        // Any other kernel is compiled whether or not something names it.
-        let wanted: Vec<_> = kernels.iter().copied().filter(|name| name.contains('<')).collect();
-        let Compiled { image, ptx, instances } = source.build(compiler, &wanted)?;
-        Ok(Self {
+    ) -> Self {
+        Self {
             capability,
             image,
             listing: Listing::read(&ptx),
             instances,
             symbols: OnceCell::new(),
-        })
+        }
     }
 
     /// The kernels in the PTX, or where there is none, those that the driver has `listed`.

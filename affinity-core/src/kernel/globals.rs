@@ -1,6 +1,5 @@
 //! A block's `__constant__` and `__device__` variables on one device.
 
-use std::ffi::{CStr, CString};
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::Duration;
 
@@ -9,7 +8,6 @@ use super::names::{self, Symbol};
 use super::ptx::Listing;
 use super::write_lock::{WriteLock, Writing};
 use crate::context::slot::Slot;
-use crate::driver::StandIn;
 use crate::queue::Queue;
 use crate::track::graph::capture::{self, Participant};
 use crate::track::resource::{Release, Resource};
@@ -37,12 +35,12 @@ pub(super) struct Found {
     pub(super) declared: &'static Global,
     pub(super) claims: Claims,
     /// A variable that is missing is an error only for those who ask for it.
-    memory: Result<Arc<Resource>>,
+    pub(super) memory: Result<Arc<Resource>>,
 }
 
 /// All the variables of a block, on one device.
 pub(super) struct Globals {
-    found: Vec<Found>,
+    pub(super) found: Vec<Found>,
     /// Keeps conflicting uses from being queued at the same moment, as borrows do for buffers.
     queueing: RwLock<()>,
     writers: WriteLock,
@@ -85,9 +83,10 @@ pub(super) type Turn<'a> = (Option<RwLockReadGuard<'a, ()>>, Option<RwLockWriteG
 
 impl Globals {
     /// `locate` gives the address and the size of a symbol, in a module that stays loaded on the slot.
+    /// It is also told what the declaration and the PTX say of the variable.
     pub(super) fn find(
         slot: &'static Slot,
-        locate: impl Fn(&CStr, StandIn<'_>) -> Result<Option<(u64, usize)>>,
+        locate: impl Fn(&str, &Global) -> Result<Option<(u64, usize)>>,
         listing: &Listing,
         declared: &'static [Global],
     ) -> Result<Self> {
@@ -99,16 +98,13 @@ impl Globals {
             let symbol = names::matching(&symbols, name).first().map(|one| one.mangled.clone());
             let symbol = symbol.unwrap_or_else(|| names::mangle_variable(name));
             let in_ptx = listed.iter().find(|one| one.name == symbol);
-            let stand_in = StandIn {
-                name,
+            let compiled = Global {
                 bytes: in_ptx.and_then(|one| one.bytes).unwrap_or(bytes),
-                is_zeroed: !declared.is_initialised
-                    && !in_ptx.is_some_and(|one| one.is_initialised),
+                is_initialised: declared.is_initialised
+                    || in_ptx.is_some_and(|one| one.is_initialised),
+                ..*declared
             };
-            let place = match CString::new(&*symbol) {
-                Ok(symbol) => locate(&symbol, stand_in)?,
-                Err(_) => None,
-            };
+            let place = locate(&symbol, &compiled)?;
             let memory = match place {
                 None => Err(format!(
                     "is not in its module; name it as C++ does, as in `#[link_name = \"ops::{label}\"]`. {}",
@@ -144,26 +140,12 @@ impl Globals {
         Ok((found, found.memory.as_ref().map_err(Error::duplicate)?))
     }
 
-    /// An error unless every variable is there.
-    #[cfg(feature = "sim")]
-    pub(super) fn check(&self) -> Result<()> {
-        self.found
-            .iter()
-            .try_for_each(|one| one.memory.as_ref().map(drop).map_err(Error::duplicate))
-    }
-
     /// What any launch of the block's kernels may do with them.
     pub(super) fn uses(&self) -> impl Iterator<Item = Use<'_>> + Clone {
         self.found.iter().filter_map(|found| {
             let memory = found.memory.as_ref().ok()?;
             Some(Use::new(memory, memory.extent.clone(), !found.declared.is_constant))
         })
-    }
-
-    /// The names in Rust, in the order of [`Globals::uses`].
-    #[cfg(feature = "sim")]
-    pub(super) fn labels(&self) -> impl Iterator<Item = &'static str> {
-        self.found.iter().filter(|found| found.memory.is_ok()).map(|found| found.declared.label)
     }
 
     /// Refuses a launch on `queue` whose own write of any variable was overwritten. A captured launch is

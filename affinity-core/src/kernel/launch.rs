@@ -5,16 +5,12 @@ use smallvec::SmallVec;
 
 use super::function::{Function, narrow};
 use super::globals::Globals;
-#[cfg(feature = "sim")]
-use super::interpreted;
 use super::signature::{self, Param};
-use super::{Arg, Grid, HostArgs, Module};
+use super::simulated::{self, HostArgs};
+use super::{Arg, Grid, Module};
 use crate::base::by_slot::BySlot;
 use crate::context::slot::Slot;
 use crate::driver::Launch;
-use crate::driver::host::HostWork;
-#[cfg(feature = "sim")]
-use crate::driver::{host::HostMemory, sim::kernels::compares_host_bodies};
 use crate::track::graph::escape::Call;
 use crate::track::usage::Use;
 use crate::{Device, Error, ErrorKind, Raw, Result};
@@ -25,11 +21,15 @@ pub struct Kernel {
     /// Its name in C++, or its symbol.
     name: &'static str,
     params: &'static [Param],
-    #[cfg_attr(not(feature = "sim"), expect(dead_code))]
-    host: Option<fn(&mut HostArgs<'_>)>,
-    loaded: BySlot<(Function, &'static Globals)>,
-    #[cfg(feature = "sim")]
-    interpreted: interpreted::Kernel,
+    loaded: BySlot<Loaded>,
+    simulated: simulated::Kernel,
+}
+
+/// A kernel on one slot.
+struct Loaded {
+    function: Function,
+    globals: &'static Globals,
+    switch: simulated::Switch,
 }
 
 impl Kernel {
@@ -40,23 +40,15 @@ impl Kernel {
         params: &'static [Param],
         host: Option<fn(&mut HostArgs<'_>)>,
     ) -> Self {
-        Self {
-            module,
-            name,
-            params,
-            host,
-            loaded: BySlot::new(),
-            #[cfg(feature = "sim")]
-            interpreted: interpreted::Kernel::new(),
-        }
+        let simulated =
+            simulated::Kernel::new(&module.simulated, &module.source, name, params, host);
+        Self { module, name, params, loaded: BySlot::new(), simulated }
     }
 
     /// The same kernel, with the simulator's checks of races, or of barriers, left out.
     #[must_use]
-    #[cfg_attr(not(feature = "sim"), expect(unused_mut, unused_variables))]
     pub const fn waiving(mut self, races: bool, barriers: bool) -> Self {
-        #[cfg(feature = "sim")]
-        self.interpreted.waive(races, barriers);
+        self.simulated.waive(races, barriers);
         self
     }
 
@@ -67,7 +59,7 @@ impl Kernel {
 
     /// # Safety
     /// As for [`Module::on`].
-    unsafe fn load(&self, slot: &'static Slot) -> Result<(Function, &'static Globals)> {
+    unsafe fn load(&self, slot: &'static Slot) -> Result<Loaded> {
         // SAFETY: the caller's duties are the same.
         let module = unsafe { self.module.on(slot) }.map_err(|error| {
             let kind = error.kind();
@@ -81,12 +73,17 @@ impl Kernel {
         let sizes = info.parameters.as_deref();
         signature::check(self.name, self.params, entry, sizes)?;
         // SAFETY: the caller's duties are the same.
-        Ok((Function::new(slot, function, &info), unsafe { self.module.globals(slot) }?))
+        let globals = unsafe { self.module.globals(slot) }?;
+        Ok(Loaded {
+            function: Function::new(slot, function, &info),
+            globals,
+            switch: simulated::Switch::of(slot),
+        })
     }
 
     /// # Safety
     /// As for [`Module::on`], without the need to bind.
-    unsafe fn on(&self, slot: &'static Slot) -> Result<&(Function, &'static Globals)> {
+    unsafe fn on(&self, slot: &'static Slot) -> Result<&Loaded> {
         slot.check()?;
         // SAFETY: the caller vouches for the image, and `with` binds.
         self.loaded.get_or_try_init(slot.index, || slot.with(|| unsafe { self.load(slot) }))
@@ -102,9 +99,9 @@ impl Kernel {
         slot: &'static Slot,
         grid: &Grid,
         args: &[Arg<'_, N>],
-    ) -> Result<Option<&(Function, &'static Globals)>> {
+    ) -> Result<Option<&Loaded>> {
         // SAFETY: the caller's duties are the same.
-        let loaded @ (function, _) = unsafe { self.on(slot) }?;
+        let loaded @ Loaded { function, .. } = unsafe { self.on(slot) }?;
         if let Some(why) = function.objection_to(grid) {
             return Err(self.error(ErrorKind::InvalidInput, why));
         }
@@ -127,99 +124,30 @@ impl Kernel {
         );
         Err(self.error(ErrorKind::InvalidInput, why))
     }
-
-    /// The launch for the simulator: the host body, the kernel's own code, or both.
-    #[cfg(feature = "sim")]
-    fn host_work<const N: usize>(
-        &'static self,
-        slot: &Slot,
-        grid: &Grid,
-        args: &[Arg<'_, N>],
-        globals: &Globals,
-    ) -> Result<HostWork> {
-        let Self { module, name, params, host, .. } = *self;
-        let wants_kernel = host.is_none() || compares_host_bodies()? && !module.is_image();
-        let kernel = wants_kernel.then(|| {
-            let declared = interpreted::Declared { name, params, has_host_body: host.is_some() };
-            self.interpreted.launch(declared, module.interpreted(slot), slot, grid, args, globals)
-        });
-        let kernel = kernel.transpose()?;
-        host.map_or(Ok(()), |_| globals.check())?;
-        let (scalars, mut accesses) = Arg::all_for_host(args);
-        accesses.extend(globals.uses().map(|usage| usage.access()));
-        Ok(HostWork::new(name, accesses, move |memory| {
-            let body = host.map(|body| {
-                let scalars = &scalars;
-                move |memory: &mut HostMemory<'_>| {
-                    body(&mut HostArgs { scalars, memory: memory.rest() });
-                }
-            });
-            match (&kernel, body) {
-                (Some(kernel), Some(body)) => memory.fault = kernel.compare(memory, body).err(),
-                (Some(kernel), None) => memory.fault = kernel.run(&memory.for_kernel()).err(),
-                (None, body) => body.into_iter().for_each(|body| body(memory)),
-            }
-        }))
-    }
-
-    #[cfg(not(feature = "sim"))]
-    fn host_work<const N: usize>(
-        &self,
-        _: &Slot,
-        _: &Grid,
-        _: &[Arg<'_, N>],
-        _: &Globals,
-    ) -> Result<HostWork> {
-        Err(self.error(ErrorKind::Kernel, "cannot be simulated without the feature `sim`"))
-    }
 }
 
-/// Queues a kernel of a block without variables on the token's stream.
+/// Whether a kernel's block declares variables. Those that do not pay nothing for them.
+pub struct HasVariables<const VARIABLES: bool>;
+
+/// Queues a kernel on the token's stream, in order with the uses of its block's variables.
 ///
 /// # Safety
 /// `args` are those of `kernel`'s declaration, the declaration is true to the kernel and its image
 /// is well formed. With this grid and these arguments the kernel has no race, stays within its
-/// buffers, and writes only those passed for writing.
-#[inline]
-pub unsafe fn launch<const N: usize, const K: usize>(
-    gpu: &Device<N>,
-    kernel: &'static Kernel,
-    grid: Grid,
-    args: [Arg<'_, N>; K],
-) -> Result<()> {
-    // SAFETY: the caller's duties are the same.
-    unsafe { queue::<N, K, false>(gpu, kernel, grid, args) }
-}
-
-/// [`launch`], ordered with the uses of the block's variables.
-///
-/// # Safety
-/// As for [`launch`].
-#[inline]
-pub unsafe fn launch_with_variables<const N: usize, const K: usize>(
-    gpu: &Device<N>,
-    kernel: &'static Kernel,
-    grid: Grid,
-    args: [Arg<'_, N>; K],
-) -> Result<()> {
-    // SAFETY: the caller's duties are the same.
-    unsafe { queue::<N, K, true>(gpu, kernel, grid, args) }
-}
-
-/// # Safety
-/// As for [`launch`].
+/// buffers, and writes only those passed for writing. `VARIABLES` is true if the block has any.
 #[inline]
 #[expect(clippy::needless_pass_by_value, reason = "an `Arg` stands for a borrow, which ends here")]
-unsafe fn queue<const N: usize, const K: usize, const VARIABLES: bool>(
+pub unsafe fn launch<const N: usize, const K: usize, const VARIABLES: bool>(
     gpu: &Device<N>,
     kernel: &'static Kernel,
     grid: Grid,
     args: [Arg<'_, N>; K],
+    _: HasVariables<VARIABLES>,
 ) -> Result<()> {
     args.iter().try_for_each(|arg| arg.check(gpu))?;
     let (queue, slot) = (gpu.queue(), gpu.queue().slot);
-    let (function, globals) = match kernel.loaded.get(gpu.slot()) {
-        Some(loaded) if loaded.0.is_ready_for(&grid) => loaded,
+    let Loaded { function, globals, switch } = match kernel.loaded.get(gpu.slot()) {
+        Some(loaded) if loaded.function.is_ready_for(&grid) => loaded,
         // SAFETY: the caller vouches for the image.
         _ => match unsafe { kernel.prepare(slot, &grid, &args) }? {
             Some(loaded) => loaded,
@@ -233,10 +161,10 @@ unsafe fn queue<const N: usize, const K: usize, const VARIABLES: bool>(
         shared: narrow(grid.shared),
         // The driver only reads through these.
         parameters: &mut args.each_ref().map(|arg| arg.value.as_ptr().cast_mut().cast()),
-        host_body: &|| kernel.host_work(slot, &grid, &args, globals),
     };
     // SAFETY: the caller vouches for the kernel, and either submission binds and orders.
-    let operation = || unsafe { slot.driver.launch(&mut launch, queue.stream) };
+    let call = || unsafe { slot.driver.launch(&mut launch, queue.stream) };
+    let operation = || switch.launch(&kernel.simulated, queue, &grid, &args, globals, call);
     if VARIABLES {
         let _turn = globals.turn(globals.kernels_write());
         globals.check_launch(queue)?;
@@ -263,7 +191,7 @@ pub unsafe fn raw_function<const N: usize>(
     kernel: &'static Kernel,
 ) -> Result<CUfunction> {
     // SAFETY: the caller vouches for the image.
-    let (function, globals) = unsafe { kernel.on(raw.slot()) }?;
+    let Loaded { function, globals, .. } = unsafe { kernel.on(raw.slot()) }?;
     globals.check_launch(raw.queue())?;
     globals.uses().try_for_each(|usage| raw.add(usage))?;
     Ok(function.raw.0 as _)

@@ -1,21 +1,17 @@
 //! Calling a host function that launches kernels itself.
 
-use std::any::Any;
 use std::cell::Cell;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
+use super::Arg;
 use super::runtime::Runtime;
-use super::{Arg, HostArgs};
-use crate::base::sync::{Mutex, lock};
+use super::simulated::{self, HostArgs, Returned};
 use crate::context::bind::restore;
 use crate::context::slot::Slot;
-use crate::driver::host::{Host, HostWork};
 use crate::driver::{RawStream, code};
 use crate::queue::{Kind, Queue};
 use crate::track::graph::escape::Call;
 use crate::{Device, Error, ErrorKind, Result};
-
-type Returned = Box<dyn Any + Send>;
 
 /// One declared launcher, or one instance of a generic one.
 pub struct Launcher {
@@ -23,7 +19,7 @@ pub struct Launcher {
     /// Its address, whatever its signature. `None` in an `unlinked` block.
     function: Option<unsafe extern "C" fn()>,
     takes_stream: bool,
-    host: Option<fn(&mut HostArgs<'_>) -> Returned>,
+    simulated: simulated::Launcher,
     runtime: OnceLock<Option<Runtime>>,
 }
 
@@ -35,12 +31,13 @@ impl Launcher {
         takes_stream: bool,
         host: Option<fn(&mut HostArgs<'_>) -> Returned>,
     ) -> Self {
-        Self { name, function, takes_stream, host, runtime: OnceLock::new() }
-    }
-
-    /// What a host body has returned.
-    pub fn returned<R: Send + 'static>(value: R) -> Returned {
-        Box::new(value)
+        Self {
+            name,
+            function,
+            takes_stream,
+            simulated: simulated::Launcher::new(name, host),
+            runtime: OnceLock::new(),
+        }
     }
 
     #[cold]
@@ -77,43 +74,6 @@ impl Launcher {
              handles this error itself, have it call `cudaGetLastError` afterwards",
             runtime.describe(error)
         ))
-    }
-
-    /// Queues the host body, and waits for it if its result is needed.
-    #[cold]
-    fn simulate<const N: usize, R: 'static>(
-        &self,
-        host: &dyn Host,
-        queue: &Queue,
-        args: &[Arg<'_, N>],
-        if_captured: Option<R>,
-    ) -> Result<R> {
-        let body = self.host.ok_or_else(|| {
-            self.error(
-                "has no host body, so the simulator cannot run it; give it a body in `#[launchers]` that does \
-                 its work in plain Rust, or run on a GPU",
-            )
-        })?;
-        let unit = (Box::new(()) as Box<dyn Any>).downcast().ok().map(|unit| *unit);
-        let known = match unit {
-            None if queue.is_capture() || queue.is_externally_captured()? => Some(if_captured.ok_or_else(|| {
-                self.error("returns a value, which its host body cannot give in a capture; call it before the capture")
-            })?),
-            unit => unit,
-        };
-        let (scalars, accesses) = Arg::all_for_host(args);
-        let returned = Arc::new(Mutex::new(None));
-        let shared = returned.clone();
-        let work = HostWork::new(self.name, accesses, move |memory| {
-            *lock(&shared) = Some(body(&mut HostArgs { scalars: &scalars, memory: memory.rest() }));
-        });
-        host.enqueue(queue.stream, work)?;
-        if let Some(known) = known {
-            return Ok(known);
-        }
-        queue.record()?.synchronize()?;
-        let value = lock(&returned).take().and_then(|value| value.downcast().ok());
-        Ok(*value.expect("the body has run, and has the launcher's return type"))
     }
 }
 
@@ -170,8 +130,8 @@ pub unsafe fn call_launcher<const N: usize, const K: usize, R: 'static>(
     args.iter().try_for_each(|arg| arg.check(gpu))?;
     let (queue, slot) = (gpu.queue(), gpu.queue().slot);
     let call = |queue: &Queue| {
-        if let Some(host) = slot.driver.host() {
-            return launcher.simulate(host, queue, &args, if_captured);
+        if let Some(outcome) = launcher.simulated.call(queue, &args, if_captured) {
+            return outcome;
         }
         let function = launcher.address()?;
         // SAFETY: the program is linked to the launcher, which therefore stays loaded.

@@ -5,11 +5,10 @@ mod arguments;
 mod build;
 pub(crate) mod caller;
 mod claims;
+mod cpp_types;
 mod function;
 mod globals;
 mod grid;
-#[cfg(feature = "sim")]
-mod interpreted;
 mod launch;
 mod launcher;
 mod module;
@@ -17,16 +16,19 @@ mod names;
 mod ptx;
 mod runtime;
 mod signature;
+#[cfg_attr(not(feature = "sim"), path = "not_simulated.rs")]
+mod simulated;
 mod source;
 mod variable;
 mod write_lock;
 
-pub use arguments::{Arg, HostArgs, common_len};
+pub use arguments::{Arg, common_len};
 pub use globals::Global;
 pub use grid::{Dimensions, Grid};
-pub use launch::{Kernel, launch, launch_with_variables, raw_function};
+pub use launch::{HasVariables, Kernel, launch, raw_function};
 pub use launcher::{Launcher, NativeCall, call_launcher};
 pub use module::Module;
 pub use signature::Param;
+pub use simulated::{HostArgs, Returned};
 pub use source::Source;
 pub use variable::Variable;

@@ -7,28 +7,27 @@ use once_cell::sync::OnceCell;
 
 use super::build::Build;
 use super::globals::{Global, Globals};
-#[cfg(feature = "sim")]
-use super::interpreted;
 use super::ptx::Entry;
 use super::signature::Param;
+use super::simulated;
 use super::source::Source;
 use crate::Result;
 use crate::base::by_slot::BySlot;
 use crate::base::lock_order::SET_UP;
 use crate::base::sync::{Mutex, lock};
 use crate::context::slot::Slot;
-use crate::driver::{Program, RawFunction, RawModule, StandIn};
+use crate::driver::{RawFunction, RawModule};
+use crate::nvrtc::compiler;
 
 /// The code of one `#[kernels]` block.
 pub struct Module {
-    source: Source,
+    pub(super) source: Source,
     /// The C++ names of the declared kernels.
     kernels: &'static [&'static str],
     variables: &'static [Global],
     builds: Mutex<Vec<Arc<Build>>, SET_UP>,
     loaded: BySlot<Loaded>,
-    #[cfg(feature = "sim")]
-    interpreted: interpreted::Module,
+    pub(super) simulated: simulated::Module,
 }
 
 /// A module on one device.
@@ -51,8 +50,7 @@ impl Module {
             variables,
             builds: Mutex::ranked(Vec::new()),
             loaded: BySlot::new(),
-            #[cfg(feature = "sim")]
-            interpreted: interpreted::Module::new(),
+            simulated: simulated::Module::new(kernels),
         }
     }
 
@@ -78,31 +76,18 @@ impl Module {
         // SAFETY: the caller's duties are the same.
         let loaded = unsafe { self.on(slot) }?;
         loaded.globals.get_or_try_init(|| {
-            // Kernels and host bodies share the variables, which have their first values if there is PTX.
-            #[cfg(feature = "sim")]
-            if slot.driver.host().is_some()
-                && !self.variables.is_empty()
-                && let Ok(code) = self.interpreted(slot)
-            {
-                return code.globals(slot, self.variables);
-            }
-            // SAFETY: modules are never unloaded, and the context is current.
-            let locate = |symbol: &_, stand_in: StandIn<'_>| unsafe {
-                slot.driver.find_variable(loaded.raw, symbol, stand_in)
-            };
-            Globals::find(slot, locate, &loaded.build.listing, self.variables)
+            let (listing, variables) = (&loaded.build.listing, self.variables);
+            self.simulated
+                .globals(&self.source, slot, loaded.raw, listing, variables)
+                .unwrap_or_else(|| {
+                    let locate = |symbol: &str, _: &Global| match CString::new(symbol) {
+                        // SAFETY: modules are never unloaded, and the context is current.
+                        Ok(symbol) => unsafe { slot.driver.find_variable(loaded.raw, &symbol) },
+                        Err(_) => Ok(None),
+                    };
+                    Globals::find(slot, locate, listing, variables)
+                })
         })
-    }
-
-    /// The code for the simulator's interpreter.
-    #[cfg(feature = "sim")]
-    pub(super) fn interpreted(&self, slot: &Slot) -> Result<&interpreted::Code> {
-        self.interpreted.code(&self.source, self.kernels, slot.properties.capability)
-    }
-
-    #[cfg(feature = "sim")]
-    pub(super) fn is_image(&self) -> bool {
-        self.source.is_image()
     }
 
     fn build(&self, slot: &Slot) -> Result<Arc<Build>> {
@@ -111,8 +96,11 @@ impl Module {
         if let Some(build) = builds.iter().find(|build| build.capability == capability) {
             return Ok(build.clone());
         }
-        let compiler = |program: &Program<'_>| slot.driver.compile(program, capability);
-        let build = Arc::new(Build::new(&self.source, self.kernels, capability, compiler)?);
+        let compiled = self.source.build(self.kernels, |program| {
+            simulated::compile(slot, program)
+                .unwrap_or_else(|| compiler::compile(program, capability))
+        })?;
+        let build = Arc::new(Build::new(compiled, capability));
         builds.push(build.clone());
         Ok(build)
     }

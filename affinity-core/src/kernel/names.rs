@@ -2,34 +2,10 @@
 
 use cpp_demangle::DemangleOptions;
 
+use super::cpp_types;
+
 /// How many names an error lists.
 const LISTED: usize = 24;
-
-/// The usual aliases, and the types that a demangled name shows for them.
-const ALIASES: [(&str, &str); 20] = [
-    ("true", "1"),
-    ("false", "0"),
-    ("half", "__half"),
-    ("half2", "__half2"),
-    ("nv_half", "__half"),
-    ("nv_bfloat16", "__nv_bfloat16"),
-    ("nv_bfloat162", "__nv_bfloat162"),
-    ("int8_t", "signed char"),
-    ("uint8_t", "unsigned char"),
-    ("int16_t", "short"),
-    ("uint16_t", "unsigned short"),
-    ("ushort", "unsigned short"),
-    ("int32_t", "int"),
-    ("uint32_t", "unsigned"),
-    ("uint", "unsigned"),
-    ("int64_t", LONG),
-    ("ptrdiff_t", LONG),
-    ("uint64_t", UNSIGNED_LONG),
-    ("uintptr_t", UNSIGNED_LONG),
-    ("size_t", UNSIGNED_LONG),
-];
-const LONG: &str = if cfg!(windows) { "long long" } else { "long" };
-const UNSIGNED_LONG: &str = if cfg!(windows) { "unsigned long long" } else { "unsigned long" };
 
 /// A kernel or a variable in compiled code.
 pub(super) struct Symbol {
@@ -86,9 +62,14 @@ fn key(name: &str) -> String {
         } else if !word.is_empty() {
             let number = word.starts_with(|c: char| c.is_ascii_digit());
             let word = if number { word.trim_end_matches(['u', 'U', 'l', 'L']) } else { word };
-            let meaning =
-                ALIASES.iter().find(|alias| alias.0 == word).map_or(word, |alias| alias.1);
-            words.extend(meaning.split(' '));
+            words.extend(
+                match word {
+                    "true" => "1",
+                    "false" => "0",
+                    _ => cpp_types::resolve(word),
+                }
+                .split(' '),
+            );
             rest = after;
         } else if let Some(after) = after_cast(rest).or_else(|| after_parameters(rest, &words)) {
             rest = after;

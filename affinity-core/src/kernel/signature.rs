@@ -1,5 +1,6 @@
 //! A kernel's parameters as declared, and their comparison with the compiled kernel's.
 
+use super::cpp_types;
 use super::names::Symbol;
 use super::ptx::{Entry, Number};
 use crate::{Error, ErrorKind};
@@ -7,9 +8,7 @@ use crate::{Error, ErrorKind};
 /// One declared parameter.
 pub struct Param {
     pub(super) name: &'static str,
-    size: usize,
     /// The size of the scalar, or of one of the buffer's elements.
-    #[cfg_attr(not(feature = "sim"), expect(dead_code))]
     pub(super) element: usize,
     pub(super) is_buffer: bool,
     /// Names the type of the scalar, or of the buffer's elements. `None` if its check is waived.
@@ -19,13 +18,17 @@ pub struct Param {
 impl Param {
     /// A value passed by copy.
     pub const fn scalar<T>(name: &'static str) -> Self {
-        let size = size_of::<T>();
-        Self { name, size, element: size, is_buffer: false, data: Some(std::any::type_name::<T>) }
+        Self {
+            name,
+            element: size_of::<T>(),
+            is_buffer: false,
+            data: Some(std::any::type_name::<T>),
+        }
     }
 
     /// A buffer, passed as its address.
     pub const fn buffer<T>(name: &'static str) -> Self {
-        Self { size: size_of::<u64>(), is_buffer: true, ..Self::scalar::<T>(name) }
+        Self { is_buffer: true, ..Self::scalar::<T>(name) }
     }
 
     /// The same parameter, with only its size to be compared.
@@ -46,24 +49,7 @@ impl Param {
             Some(array) => array,
             None => (self.data(), ""),
         };
-        let spellings: &[&str] = match name {
-            "f16" => &["__half"],
-            "bf16" => &["__nv_bfloat16"],
-            "f32" => &["float"],
-            "f64" => &["double"],
-            "bool" => &["bool"],
-            "i8" => &["signed char", "char"],
-            "u8" => &["unsigned char", "char", "uchar", "bool"],
-            "i16" => &["short"],
-            "u16" => &["unsigned short", "ushort"],
-            "i32" => &["int"],
-            "u32" => &["unsigned int", "uint"],
-            "i64" | "isize" => &["long", "long long", "longlong"],
-            "u64" | "usize" => &["unsigned long", "unsigned long long", "ulonglong"],
-            _ => return c_type.contains('*') == self.is_buffer,
-        };
-        c_type.contains('*') == self.is_buffer
-            && data.trim().strip_suffix(lanes).is_some_and(|data| spellings.contains(&data))
+        c_type.contains('*') == self.is_buffer && cpp_types::can_stand_for(name, lanes, data.trim())
     }
 
     /// Why it cannot stand for a parameter that PTX declares as this sort of number.
@@ -108,8 +94,9 @@ fn difference(params: &[Param], entry: Option<&Entry>, sizes: Option<&[usize]>) 
         let compiled = entry.and_then(|entry| entry.params.get(index));
         let in_ptx = compiled.and_then(|compiled| compiled.bytes);
         let size = sizes.map(|sizes| sizes[index]).or(in_ptx);
-        if let Some(size) = size.filter(|&size| size != param.size) {
-            let Param { name, size: declared, .. } = param;
+        let (name, declared) =
+            (param.name, if param.is_buffer { size_of::<u64>() } else { param.element });
+        if let Some(size) = size.filter(|&size| size != declared) {
             return Some(format!(
                 "takes {size} bytes for `{name}`, but is declared with {declared}"
             ));

@@ -4,62 +4,68 @@ use std::sync::Arc;
 
 use once_cell::sync::OnceCell;
 
-use crate::driver::{Compiled, Program};
+use crate::nvrtc::program::{Compiled, Program};
 use crate::{Error, ErrorKind, Result};
 
 /// Evaluates the expression in a block's attribute.
-type Expression = fn() -> Result<Arc<[u8]>, Box<dyn std::error::Error>>;
+type Expression<T> = fn() -> Result<Arc<T>, Box<dyn std::error::Error>>;
 
 /// A file's name and its text.
 type File = (&'static str, &'static str);
 
 /// Where a block's code comes from.
 pub struct Source {
-    form: Form,
+    pub(super) form: Form,
     /// NVRTC's.
     options: &'static [&'static str],
-    value: OnceCell<Arc<[u8]>>,
 }
 
-enum Form {
+pub(super) enum Form {
     Files(File, &'static [File]),
-    Cuda(Expression),
-    Ptx(Expression),
-    Image(Expression),
+    Unchecked(Lazy<str>),
+    Ptx(Lazy<str>),
+    Image(Lazy<[u8]>),
+}
+
+/// An expression, and its value once it has given one.
+pub(super) struct Lazy<T: ?Sized>(Expression<T>, OnceCell<Arc<T>>);
+
+impl<T: ?Sized> Lazy<T> {
+    fn get(&self) -> Result<Arc<T>> {
+        self.1.get_or_try_init(self.0).cloned().map_err(|why| {
+            Error::new(ErrorKind::Compile, format!("the expression for its code failed: {why}"))
+        })
+    }
 }
 
 impl Source {
-    const fn new(form: Form, options: &'static [&'static str]) -> Self {
-        Self { form, options, value: OnceCell::new() }
-    }
-
     /// CUDA C++ that the macro has read, with the local headers that it includes.
     pub const fn files(
         main: File,
         headers: &'static [File],
         options: &'static [&'static str],
     ) -> Self {
-        Self::new(Form::Files(main, headers), options)
+        Self { form: Form::Files(main, headers), options }
     }
 
     /// CUDA C++ that the macro has not seen.
-    pub const fn unchecked(code: Expression, options: &'static [&'static str]) -> Self {
-        Self::new(Form::Cuda(code), options)
+    pub const fn unchecked(code: Expression<str>, options: &'static [&'static str]) -> Self {
+        Self { form: Form::Unchecked(Lazy(code, OnceCell::new())), options }
     }
 
     /// PTX, for the driver.
-    pub const fn ptx(code: Expression) -> Self {
-        Self::new(Form::Ptx(code), &[])
+    pub const fn ptx(code: Expression<str>) -> Self {
+        Self { form: Form::Ptx(Lazy(code, OnceCell::new())), options: &[] }
     }
 
     /// A cubin or a fatbin.
-    pub const fn image(code: Expression) -> Self {
-        Self::new(Form::Image(code), &[])
+    pub const fn image(code: Expression<[u8]>) -> Self {
+        Self { form: Form::Image(Lazy(code, OnceCell::new())), options: &[] }
     }
 
-    /// The value of a `cuda` or `ptx` expression.
-    pub fn text(text: &str) -> Arc<[u8]> {
-        text.trim_start_matches('\u{feff}').as_bytes().into()
+    /// The value of a `source` or `ptx` expression.
+    pub fn text(text: &str) -> Arc<str> {
+        text.trim_start_matches('\u{feff}').into()
     }
 
     /// The value of an `image` expression.
@@ -67,42 +73,24 @@ impl Source {
         bytes.as_ref().into()
     }
 
-    #[cfg(feature = "sim")]
-    pub(super) fn is_image(&self) -> bool {
-        matches!(self.form, Form::Image(_))
-    }
-
-    fn evaluate(&self, expression: Expression) -> Result<&Arc<[u8]>> {
-        self.value.get_or_try_init(expression).map_err(|why| {
-            Error::new(ErrorKind::Compile, format!("the expression for its code failed: {why}"))
-        })
-    }
-
-    /// The code, with these template instances in it if it is compiled here.
+    /// The code. If it is compiled here, it has those of `kernels` that are instances of templates.
     pub(super) fn build(
         &self,
+        kernels: &[&str],
         compiler: impl Fn(&Program<'_>) -> Result<Compiled>,
-        instances: &[&str],
     ) -> Result<Compiled> {
-        let compile = |main, headers, like_nvcc| {
-            compiler(&Program { main, headers, options: self.options, instances, like_nvcc })
-        };
-        let prebuilt = |image: &Arc<[u8]>, ptx: String| Compiled {
-            image: image.clone(),
-            ptx,
-            instances: Vec::new(),
-        };
-        match self.form {
-            Form::Files(main, headers) => compile(main, headers, true),
-            Form::Cuda(code) => {
-                compile(("kernels.cu", &String::from_utf8_lossy(self.evaluate(code)?)), &[], true)
-            }
-            Form::Ptx(code) => {
-                self.evaluate(code).map(|ptx| prebuilt(ptx, String::from_utf8_lossy(ptx).into()))
-            }
+        // Any other kernel is compiled whether or not something names it.
+        let instances: &Vec<_> =
+            &kernels.iter().copied().filter(|name| name.contains('<')).collect();
+        let compile =
+            |main, headers| compiler(&Program { main, headers, options: self.options, instances });
+        match &self.form {
+            Form::Files(main, headers) => compile(*main, headers),
+            Form::Unchecked(code) => compile(("kernels.cu", &code.get()?), &[]),
+            Form::Ptx(code) => code.get().map(Compiled::of_ptx),
             Form::Image(code) => {
-                let image = self.evaluate(code)?;
-                check_image(image).map(|()| prebuilt(image, String::new()))
+                let image = code.get()?;
+                check_image(&image).map(|()| Compiled::of_image(image))
             }
         }
     }

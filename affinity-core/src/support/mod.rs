@@ -23,8 +23,8 @@ pub use crate::device::scope::Scope;
 pub use crate::device::tagged::{Tagged, erase, retag};
 pub use crate::device::value::Plain;
 pub use crate::kernel::{
-    Arg, Global, HostArgs, Kernel, Launcher, Module, NativeCall, Param, Source, call_launcher,
-    launch, launch_with_variables, raw_function,
+    Arg, Global, HasVariables, HostArgs, Kernel, Launcher, Module, NativeCall, Param, Returned,
+    Source, call_launcher, launch, raw_function,
 };
 #[cfg(feature = "nccl")]
 pub use crate::mesh::argument::{

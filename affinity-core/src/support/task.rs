@@ -10,6 +10,8 @@ use std::pin::Pin;
 use std::sync::OnceLock;
 use std::task::{Context, Poll};
 
+use pin_project_lite::pin_project;
+
 use crate::context::entered::Entered;
 use crate::context::slot::Slot;
 use crate::device::observe::Label;
@@ -112,25 +114,43 @@ impl<const N: usize> InTask<'_, N> {
     }
 }
 
-/// A body that is polled and dropped with its device bound.
-#[must_use]
-pub struct OnDevice<S: Borrow<TaskScope>, F> {
-    scope: S,
-    identity: TaskIdentity,
-    /// Pinned whenever `self` is. `None` once it has finished.
-    body: Option<F>,
+pin_project! {
+    /// A body that is polled and dropped with its device bound.
+    #[must_use]
+    pub struct OnDevice<S, F>
+    where
+        S: Borrow<TaskScope>,
+    {
+        scope: S,
+        identity: TaskIdentity,
+        // `None` once it has finished.
+        #[pin]
+        body: Option<F>,
+    }
+
+    impl<S, F> PinnedDrop for OnDevice<S, F>
+    where
+        S: Borrow<TaskScope>,
+    {
+        fn drop(this: Pin<&mut Self>) {
+            let mut this = this.project();
+            if this.body.is_some() {
+                // A refused bind is no reason to leak the body: our own resources bind for themselves.
+                let _bound = S::borrow(this.scope).device.get().map(|(slot, label)| {
+                    (Entered::new(slot).map_err(|error| slot.health.defer(error)), label.enter())
+                });
+                this.body.set(None);
+            }
+        }
+    }
 }
 
 impl<S: Borrow<TaskScope>, F: Future> Future for OnDevice<S, F> {
     type Output = F::Output;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
-        // SAFETY: `body` is never moved out of `self`: it is only polled or overwritten in place,
-        // here and in `drop`. `Self` is `Unpin` only if `F` is.
-        let (scope, identity, mut body) = unsafe {
-            let this = self.get_unchecked_mut();
-            (this.scope.borrow(), &mut this.identity, Pin::new_unchecked(&mut this.body))
-        };
+        let this = self.project();
+        let (scope, identity, mut body) = (S::borrow(this.scope), this.identity, this.body);
         let _polling = identity.assume();
         loop {
             let bound =
@@ -145,18 +165,6 @@ impl<S: Borrow<TaskScope>, F: Future> Future for OnDevice<S, F> {
             if !has_just_entered {
                 return Poll::Pending;
             }
-        }
-    }
-}
-
-impl<S: Borrow<TaskScope>, F> Drop for OnDevice<S, F> {
-    fn drop(&mut self) {
-        if self.body.is_some() {
-            // A refused bind is no reason to leak the body: our own resources bind for themselves.
-            let _bound = self.scope.borrow().device.get().map(|(slot, label)| {
-                (Entered::new(slot).map_err(|error| slot.health.defer(error)), label.enter())
-            });
-            self.body = None;
         }
     }
 }

@@ -27,7 +27,7 @@ cases![
 const TABLES: [&str; 6] = [
     include_str!("../../../affinity-core/src/nccl/library.rs"),
     include_str!("../../../affinity-core/src/driver/cuda/entry.rs"),
-    include_str!("../../../affinity-core/src/driver/cuda/nvrtc.rs"),
+    include_str!("../../../affinity-core/src/nvrtc/api.rs"),
     include_str!("../../../affinity-core/src/libraries/blas/api.rs"),
     include_str!("../../../affinity-core/src/libraries/solver/api.rs"),
     include_str!("../../../affinity-core/src/libraries/sparse/api.rs"),

@@ -7,10 +7,8 @@
 mod entry;
 mod image;
 mod insert;
-pub(super) mod nvrtc;
 mod pitched;
 mod query;
-mod std_headers;
 mod user_object;
 
 use std::ffi::{CStr, c_void};
@@ -21,9 +19,8 @@ use cudarc::driver::sys;
 use super::host::Host;
 use super::shape::Shape;
 use super::{
-    Allocation, CaptureMode, Compiled, Context, Driver, FunctionInfo, Launch, Pattern, Place,
-    Program, Properties, RawEvent, RawFunction, RawGraph, RawModule, RawPool, RawStream, StandIn,
-    code,
+    Allocation, CaptureMode, Context, Driver, FunctionInfo, Launch, Pattern, Place, Properties,
+    RawEvent, RawFunction, RawGraph, RawModule, RawPool, RawStream, code,
 };
 use crate::{Error, ErrorKind, Result};
 pub(crate) use entry::Cuda;
@@ -500,21 +497,15 @@ impl Driver for Cuda {
         unsafe { call!(self.api.cuMemcpy3DPeerAsync(&raw const copy, stream.0 as _)) }
     }
 
-    fn compile(&self, program: &Program<'_>, capability: (u32, u32)) -> Result<Compiled> {
-        nvrtc::compile(program, capability)
-    }
-
     unsafe fn load_module(&self, image: &[u8]) -> Result<RawModule> {
         unsafe { image::load(&self.api, image) }
     }
 
     unsafe fn find_function(&self, module: RawModule, name: &CStr) -> Result<Option<RawFunction>> {
-        match handle(|function| unsafe {
+        let found = handle(|function| unsafe {
             call!(self.api.cuModuleGetFunction(function, module.0 as _, name.as_ptr()))
-        }) {
-            Err(error) if error.driver_code() == Some(NOT_FOUND) => Ok(None),
-            found => found.map(|function| Some(RawFunction(function))),
-        }
+        });
+        unless(NOT_FOUND, found.map(RawFunction))
     }
 
     unsafe fn function_names(&self, module: RawModule) -> Result<Vec<String>> {
@@ -525,20 +516,17 @@ impl Driver for Cuda {
         &self,
         module: RawModule,
         symbol: &CStr,
-        _: StandIn<'_>,
     ) -> Result<Option<(u64, usize)>> {
         let mut bytes = 0;
-        match answer(0, |address| unsafe {
+        let found = answer(0, |address| unsafe {
             call!(self.api.cuModuleGetGlobal_v2(
                 address,
                 &raw mut bytes,
                 module.0 as _,
                 symbol.as_ptr()
             ))
-        }) {
-            Err(error) if error.driver_code() == Some(NOT_FOUND) => Ok(None),
-            found => found.map(|address| Some((address, bytes))),
-        }
+        });
+        unless(NOT_FOUND, found.map(|address| (address, bytes)))
     }
 
     unsafe fn function_info(

@@ -1,9 +1,38 @@
-//! What running a kernel's own code needs of the simulator.
+//! What `kernel/simulated` needs of the simulator.
 
-use super::{enter, world};
+use super::{CURRENT, calls, enter, symbols, world};
 use crate::base::env;
-pub(crate) use crate::driver::cuda::nvrtc::compile_for_interpreter;
+use crate::driver::host::HostWork;
+use crate::driver::{RawModule, RawStream};
+use crate::nvrtc::program::{Compiled, Program};
 use crate::{Error, ErrorKind, Result};
+
+/// Counts as a compilation. The image is the text, in which a module's names are then looked for.
+pub(crate) fn skip_compiling(program: &Program<'_>) -> Result<Compiled> {
+    calls::note("nvrtcCompileProgram")?;
+    // Options can define names too.
+    let text = format!("{}\n{}", program.options.join(" "), program.main.1);
+    Ok(Compiled::of_image(text.into_bytes().into()))
+}
+
+/// Queues the work of the launch that this thread has just made, as a part of that call.
+pub(crate) fn follow_launch(stream: RawStream, work: HostWork) -> Result<()> {
+    let gpu = CURRENT.get().0 - 1;
+    world().enqueue(gpu, None, stream.0, work).map(drop)
+}
+
+/// Gives memory to a variable that a module may have, under its name in C++ or its symbol.
+pub(crate) fn create_stand_in(
+    module: RawModule,
+    [name, symbol]: [&str; 2],
+    bytes: usize,
+    is_zeroed: bool,
+) -> Result<Option<u64>> {
+    let (mut world, gpu) = enter("cuModuleGetGlobal")?;
+    let image = world.image("cuModuleGetGlobal", gpu, module.0)?;
+    let is_there = symbols::may_define(image, name) || symbols::mentions(image, symbol);
+    is_there.then(|| world.allocate_variable(gpu, bytes, is_zeroed)).transpose()
+}
 
 /// Whether a kernel runs beside its host body.
 pub(crate) fn compares_host_bodies() -> Result<bool> {

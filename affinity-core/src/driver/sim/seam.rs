@@ -11,9 +11,9 @@ use crate::driver::Access;
 use crate::driver::host::{Host, HostWork};
 use crate::driver::shape::Shape;
 use crate::driver::{
-    Allocation, CaptureMode, CapturePosition, Compiled, Context, DeviceCopy, Driver, FunctionInfo,
-    Launch, Pattern, Place, Program, Properties, RawEvent, RawFunction, RawGraph, RawModule,
-    RawPool, RawStream, StandIn, code,
+    Allocation, CaptureMode, CapturePosition, Context, DeviceCopy, Driver, FunctionInfo, Launch,
+    Pattern, Place, Properties, RawEvent, RawFunction, RawGraph, RawModule, RawPool, RawStream,
+    code,
 };
 use crate::{Error, Result};
 
@@ -525,13 +525,6 @@ impl Driver for Sim {
         unsafe { pitched::copy("cuMemcpy3DPeerAsync", places, shape, peer, stream) }
     }
 
-    fn compile(&self, program: &Program<'_>, _: (u32, u32)) -> Result<Compiled> {
-        calls::note("nvrtcCompileProgram")?;
-        // Options can define names too.
-        let text = format!("{}\n{}", program.options.join(" "), program.main.1);
-        Ok(Compiled { image: text.as_bytes().into(), ptx: String::new(), instances: Vec::new() })
-    }
-
     unsafe fn load_module(&self, image: &[u8]) -> Result<RawModule> {
         let (mut world, gpu) = enter("cuModuleLoadData")?;
         world.system.check_image(image)?;
@@ -550,21 +543,9 @@ impl Driver for Sim {
         world.image("cuModuleEnumerateFunctions", gpu, module.0).map(symbols::kernels)
     }
 
-    unsafe fn find_variable(
-        &self,
-        module: RawModule,
-        symbol: &CStr,
-        stand_in: StandIn<'_>,
-    ) -> Result<Option<(u64, usize)>> {
-        let (mut world, gpu) = enter("cuModuleGetGlobal")?;
-        let image = world.image("cuModuleGetGlobal", gpu, module.0)?;
-        if !symbols::may_define(image, stand_in.name)
-            && !symbols::mentions(image, &symbol.to_string_lossy())
-        {
-            return Ok(None);
-        }
-        let address = world.allocate_variable(gpu, stand_in.bytes, stand_in.is_zeroed)?;
-        Ok(Some((address, stand_in.bytes)))
+    /// A module is never compiled, so its variables come from [`kernels`](super::kernels) instead.
+    unsafe fn find_variable(&self, _: RawModule, _: &CStr) -> Result<Option<(u64, usize)>> {
+        Ok(None)
     }
 
     unsafe fn function_info(&self, function: RawFunction, _: usize) -> Result<FunctionInfo> {
@@ -578,14 +559,16 @@ impl Driver for Sim {
         world.shared_limit("cuFuncSetAttribute", gpu, function.0).map(|limit| *limit = bytes)
     }
 
-    unsafe fn launch(&self, launch: &mut Launch<'_>, stream: RawStream) -> Result<()> {
-        let work = (launch.host_body)()?;
-        let (mut world, gpu) = enter("cuLaunchKernel")?;
-        if launch.shared > *world.shared_limit(work.name, gpu, launch.function.0)? {
-            return Err(world
-                .refuse(work.name, "it asks for more shared memory than the kernel was allowed"));
+    /// It checks the launch, whose work [`kernels::follow_launch`](super::kernels::follow_launch) then queues.
+    unsafe fn launch(&self, launch: &mut Launch<'_>, _: RawStream) -> Result<()> {
+        const CALL: &str = "cuLaunchKernel";
+        let (mut world, gpu) = enter(CALL)?;
+        if launch.shared > *world.shared_limit(CALL, gpu, launch.function.0)? {
+            return Err(
+                world.refuse(CALL, "it asks for more shared memory than the kernel was allowed")
+            );
         }
-        world.enqueue(gpu, None, stream.0, work).map(drop)
+        Ok(())
     }
 
     unsafe fn begin_capture(&self, stream: RawStream) -> Result<()> {

@@ -16,7 +16,7 @@ use crate::kernels::declared::{Kernel, Role, cfgs};
 use crate::kernels::kind::Kind;
 use crate::kernels::literal;
 use crate::syntax::{CratePath, located, replace};
-use affinity_cuda_reader::{Parameter, Signature, Unit};
+use affinity_cuda::{Parameter, Signature, Unit};
 
 /// An instance whose parameters are known.
 struct Found {

@@ -8,7 +8,7 @@ use super::types::{self, Finding};
 use super::verdict::{self, Wording, plain};
 use crate::kernels::declared::{Kernel, Param, Role, Waived};
 use crate::syntax::{CratePath, replace};
-use affinity_cuda_reader::{Form, Parameter, Scalar, Unit};
+use affinity_cuda::{Form, Parameter, Scalar, Unit};
 
 /// What is wrong with a parameter, if it is a stream on either side.
 pub fn stream(unit: &Unit, declared: &Param, theirs: &Parameter) -> Option<Finding> {

@@ -3,7 +3,7 @@
 use syn::{Error, Expr};
 
 use crate::kernels::kind::Kind;
-use affinity_cuda_reader::{Miss, Unit};
+use affinity_cuda::{Miss, Unit};
 
 /// How many names an error offers, and how many it lists.
 const OFFERED: usize = 3;

@@ -5,7 +5,7 @@ use syn::ext::IdentExt;
 
 use super::types;
 use crate::kernels::declared::{Kernel, Param};
-use affinity_cuda_reader::{Parameter, Unit};
+use affinity_cuda::{Parameter, Unit};
 
 /// For each declared parameter, the position of the C parameter with its name. Case and outer
 /// underscores count only where they tell two apart.

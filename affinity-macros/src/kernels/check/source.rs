@@ -11,7 +11,7 @@ use syn::{Error, Expr, Result};
 use crate::kernels::args::{Args, Source};
 use crate::kernels::kind::Kind;
 use crate::kernels::literal;
-use affinity_cuda_reader::{Input, Main, Origin, Unit};
+use affinity_cuda::{Input, Main, Origin, Unit};
 
 /// The source's `define` list, as NVRTC's options.
 pub fn defines(source: &Source) -> Result<Vec<String>> {

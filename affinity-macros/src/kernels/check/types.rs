@@ -4,7 +4,7 @@ use quote::ToTokens;
 
 use crate::kernels::declared::{Param, Role, Waived};
 use crate::kernels::validate::THROUGH_RAW;
-use affinity_cuda_reader::{Form, Scalar, Type};
+use affinity_cuda::{Form, Scalar, Type};
 
 /// A set of Rust types: those made of one of these numbers, and any other plain data of a fitting size.
 #[derive(PartialEq)]

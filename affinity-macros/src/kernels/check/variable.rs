@@ -10,7 +10,7 @@ use super::verdict::{self, Wording, plain};
 use crate::kernels::declared::{Facts, Variable};
 use crate::kernels::literal;
 use crate::syntax::CratePath;
-use affinity_cuda_reader::Unit;
+use affinity_cuda::Unit;
 
 /// Gives the statements that report a mismatch, and notes in `declared` what the source says.
 pub fn check(unit: &mut Unit, declared: &mut Variable, krate: &CratePath) -> TokenStream {
@@ -31,7 +31,7 @@ pub fn check(unit: &mut Unit, declared: &mut Variable, krate: &CratePath) -> Tok
         is_fixed: found.iter().all(|one| one.declaration.ty.is_const),
         is_initialised: found.iter().any(|one| one.is_initialised),
     };
-    let rule = |one: &affinity_cuda_reader::Variable| match types::rule(
+    let rule = |one: &affinity_cuda::Variable| match types::rule(
         &one.declaration.ty,
         declared.waived,
         true,

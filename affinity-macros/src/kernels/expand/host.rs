@@ -35,7 +35,7 @@ pub fn body(shared: &Shared<'_>, kernel: &Kernel) -> TokenStream {
     let function = match kernel.kind {
         Kind::Kernel => quote!(__affinity_host #given),
         Kind::Launcher => {
-            quote!(|#args| #krate::__private::Launcher::returned(__affinity_host #given(#args)))
+            quote!(|#args| #krate::__private::Returned::new(__affinity_host #given(#args)))
         }
     };
     quote! {{
@@ -68,7 +68,7 @@ fn parameter(shared: &Shared<'_>, param: &Param, args: &Ident) -> TokenStream {
         Role::Buffer { write, optional: false } => slice(shared, data, write, args),
         Role::Buffer { write, optional: true } => {
             let slice = slice(shared, data, write, args);
-            quote!(#args.scalar::<::core::primitive::bool>().then(|| #slice))
+            quote!(#args.is_some().then(|| #slice))
         }
     };
     // The kernel dictates the parameters, so a host body may ignore one.

@@ -303,13 +303,11 @@ impl<'a> Launcher<'a> {
         let [all, record] =
             ["__affinity_args", "__affinity_kernel"].map(|name| local(name, Span::call_site()));
         let own_record = self.own_record();
-        let launch = if shared.variables.is_empty() {
-            quote!(launch)
-        } else {
-            quote!(launch_with_variables)
-        };
+        let has_variables = !shared.variables.is_empty();
         let call = match self.kernel.kind {
-            Kind::Kernel => quote!(#private::#launch(#gpu.idle(), #record, #grid, #all)),
+            Kind::Kernel => {
+                quote!(#private::launch(#gpu.idle(), #record, #grid, #all, #private::HasVariables::<#has_variables>))
+            }
             Kind::Launcher => linked::call(shared, self.kernel, [gpu, &record, &all]),
         };
         // The launch is as safe as the user declared: they vouch for the block with `unsafe extern`,

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::driver::Program;
+use super::program::Program;
 
 /// The header with what nvcc gives every file unasked.
 pub(super) const IMPLICIT: &str = "affinity/implicit.h";

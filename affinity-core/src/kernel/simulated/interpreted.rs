@@ -1,0 +1,103 @@
+//! One launch on the interpreter, alone or beside its host body.
+
+use std::cell::Cell;
+
+use affinity_ptx::{Argument, Check, Checks};
+
+use super::arguments::Given;
+use super::difference;
+use crate::driver::host::{HostMemory, KernelMemory};
+use crate::kernel::function::narrow;
+use crate::kernel::grid::Grid;
+use crate::kernel::signature::Param;
+
+pub(super) struct Launch {
+    pub(super) name: &'static str,
+    pub(super) params: &'static [Param],
+    pub(super) kernel: &'static affinity_ptx::Kernel,
+    pub(super) grid: Grid,
+    pub(super) variables: &'static [u64],
+    /// The name, the type and the size of an element, for each access that may be written.
+    pub(super) outputs: Vec<Option<(&'static str, &'static str, usize)>>,
+    pub(super) checks: Checks,
+}
+
+impl affinity_ptx::Memory for KernelMemory<'_> {
+    fn allocation(&self, address: u64) -> Result<(u64, &[Cell<u8>]), String> {
+        self.allocation(address)
+    }
+}
+
+impl Launch {
+    /// The error is the device's fault.
+    pub(super) fn run(&self, given: &[Given], memory: &KernelMemory<'_>) -> Result<(), String> {
+        let (Self { name, params, grid, .. }, mut accesses) =
+            (self, memory.accesses.iter().copied());
+        let arguments = given.iter().zip(*params).map(|(given, param)| {
+            if !param.is_buffer {
+                return Argument::value(param.name, &given.value);
+            }
+            let bytes = given.buffer.and_then(|_| accesses.next()).unwrap_or_default();
+            let buffer = if given.buffer.is_some_and(|(access, _)| access.write) {
+                Argument::buffer_mut
+            } else {
+                Argument::buffer
+            };
+            buffer(param.name, bytemuck::pod_read_unaligned(&given.value), bytes, param.element)
+        });
+        let (arguments, mut output): (Vec<_>, _) = (arguments.collect(), String::new());
+        let mut launch = affinity_ptx::Launch::new(
+            name,
+            grid.blocks.map(narrow),
+            grid.threads.map(narrow),
+            &arguments,
+        );
+        (launch.shared, launch.variables, launch.checks) =
+            (narrow(grid.shared), self.variables, self.checks);
+        launch.memory = Some(memory);
+        let outcome = self.kernel.run(&launch, &mut output);
+        print!("{output}");
+        outcome.map_err(|fault| {
+            let advice = match fault.check() {
+                Some(Check::Races) => ". If the race is meant, mark the declaration `#[unchecked(races)]`",
+                Some(Check::Barriers) => ". If that is meant, mark the declaration `#[unchecked(barriers)]`",
+                Some(Check::InstructionLimit) => {
+                    ". If it does end, raise the limit with AFFINITY_INSTRUCTION_LIMIT or `sim::set_instruction_limit`"
+                }
+                _ => "",
+            };
+            format!("{fault}{advice}")
+        })
+    }
+
+    /// Runs the kernel, then the host body on the same inputs, whose results stay in the buffers that it is given.
+    pub(super) fn compare(
+        &self,
+        given: &[Given],
+        memory: &mut HostMemory<'_>,
+        body: impl Fn(&mut HostMemory<'_>),
+    ) -> Result<(), String> {
+        let contents = |memory: &KernelMemory<'_>| -> Vec<Vec<u8>> {
+            let each = memory.accesses.iter().zip(&self.outputs);
+            each.map(|(bytes, output)| {
+                output.map_or(Vec::new(), |_| bytes.iter().map(Cell::get).collect())
+            })
+            .collect()
+        };
+        let lent = memory.for_kernel();
+        let before = contents(&lent);
+        self.run(given, &lent)?;
+        let of_kernel = contents(&lent);
+        for (cells, bytes) in lent.accesses.iter().zip(before) {
+            cells.iter().zip(bytes).for_each(|(cell, byte)| cell.set(byte));
+        }
+        memory.lend(body);
+        let of_body = contents(&memory.for_kernel());
+        let mut each = self.outputs.iter().zip(of_kernel.iter().zip(&of_body));
+        let found =
+            each.find_map(|(&output, (kernel, body))| difference::describe(output?, kernel, body));
+        found.map_or(Ok(()), |found| {
+            Err(format!("kernel `{}` differs from its host body {found}", self.name))
+        })
+    }
+}

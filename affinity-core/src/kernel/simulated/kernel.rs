@@ -1,0 +1,176 @@
+//! What a kernel's launch does on the simulator: its host body, its own code, or both.
+
+use affinity_ptx::Checks;
+use once_cell::sync::OnceCell;
+
+use super::arguments::{Given, HostArgs};
+use super::code::{Code, Module};
+use super::interpreted::Launch;
+use crate::context::slot::Slot;
+use crate::driver::host::{HostMemory, HostWork};
+use crate::driver::sim::kernels::{compares_host_bodies, follow_launch, instruction_limit};
+use crate::kernel::arguments::Arg;
+use crate::kernel::globals::Globals;
+use crate::kernel::grid::Grid;
+use crate::kernel::signature::{self, Param};
+use crate::kernel::source::{Form, Source};
+use crate::queue::Queue;
+use crate::{Error, ErrorKind, Result};
+
+/// Whether a slot's launches go to the simulator. It is kept, so that a launch on a GPU pays one branch.
+pub(in crate::kernel) struct Switch(bool);
+
+impl Switch {
+    pub(in crate::kernel) fn of(slot: &Slot) -> Self {
+        Self(slot.driver.host().is_some())
+    }
+
+    /// Makes the driver `call` of a launch. On the simulator, it also queues the launch's work.
+    #[inline]
+    pub(in crate::kernel) fn launch<const N: usize>(
+        &self,
+        kernel: &'static Kernel,
+        queue: &Queue,
+        grid: &Grid,
+        args: &[Arg<'_, N>],
+        globals: &Globals,
+        mut call: impl FnMut() -> Result<()>,
+    ) -> Result<()> {
+        if self.0 { kernel.simulate(queue, grid, args, globals, &mut call) } else { call() }
+    }
+}
+
+pub(in crate::kernel) struct Kernel {
+    module: &'static Module,
+    source: &'static Source,
+    name: &'static str,
+    params: &'static [Param],
+    body: Option<fn(&mut HostArgs<'_>)>,
+    /// Its code, once a launch has needed that. It serves every device.
+    decoded: OnceCell<affinity_ptx::Kernel>,
+    checks: Checks,
+}
+
+impl Kernel {
+    pub(in crate::kernel) const fn new(
+        module: &'static Module,
+        source: &'static Source,
+        name: &'static str,
+        params: &'static [Param],
+        body: Option<fn(&mut HostArgs<'_>)>,
+    ) -> Self {
+        Self { module, source, name, params, body, decoded: OnceCell::new(), checks: Checks::ALL }
+    }
+
+    pub(in crate::kernel) const fn waive(&mut self, races: bool, barriers: bool) {
+        (self.checks.races, self.checks.barriers) = (!races, !barriers);
+    }
+
+    #[cold]
+    fn simulate<const N: usize>(
+        &'static self,
+        queue: &Queue,
+        grid: &Grid,
+        args: &[Arg<'_, N>],
+        globals: &Globals,
+        call: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<()> {
+        let (given, mut accesses) = Given::all(args);
+        accesses.extend(globals.uses().map(|usage| usage.access()));
+        let is_image = matches!(self.source.form, Form::Image(_));
+        let wants_code = self.body.is_none() || compares_host_bodies()? && !is_image;
+        let launch =
+            wants_code.then(|| self.interpreted(queue.slot, grid, &given, globals)).transpose()?;
+        // A host body is handed every variable.
+        for found in globals.found.iter().filter(|_| self.body.is_some()) {
+            found.memory.as_ref().map_err(Error::duplicate)?;
+        }
+        let work = HostWork::new(self.name, accesses, move |memory| {
+            let given = &given;
+            let body = self.body.map(|body| {
+                move |memory: &mut HostMemory<'_>| body(&mut HostArgs::new(given, memory.rest()))
+            });
+            match (&launch, body) {
+                (Some(launch), Some(body)) => {
+                    memory.fault = launch.compare(given, memory, body).err();
+                }
+                (Some(launch), None) => {
+                    memory.fault = launch.run(given, &memory.for_kernel()).err();
+                }
+                (None, body) => body.into_iter().for_each(|body| body(memory)),
+            }
+        });
+        call().and_then(|()| follow_launch(queue.stream, work))
+    }
+
+    /// Readies a launch of its own code on a slot, whose context is current.
+    fn interpreted(
+        &'static self,
+        slot: &Slot,
+        grid: &Grid,
+        given: &[Given],
+        globals: &Globals,
+    ) -> Result<Launch> {
+        let Self { name, params, mut checks, .. } = *self;
+        let code = self.module.code(self.source, slot).map_err(|error| self.cannot_run(error))?;
+        let kernel = self.decoded.get_or_try_init(|| self.decode(code))?;
+        check_grid(name, kernel, slot, grid)?;
+        checks.instruction_limit = instruction_limit()?.unwrap_or(checks.instruction_limit);
+        let buffers = given.iter().zip(params).filter_map(|(given, param)| {
+            Some(given.buffer?.0.write.then(|| (param.name, param.data(), param.element)))
+        });
+        let variables = globals.found.iter().filter(|found| found.memory.is_ok());
+        let outputs =
+            buffers.chain(variables.map(|found| Some((found.declared.label, "u8", 1)))).collect();
+        Ok(Launch {
+            name,
+            params,
+            kernel,
+            grid: *grid,
+            variables: code.variables(slot)?,
+            outputs,
+            checks,
+        })
+    }
+
+    fn decode(&self, code: &Code) -> Result<affinity_ptx::Kernel> {
+        let (Self { name, params, .. }, unlisted) = (self, || Ok(Vec::new()));
+        let symbol = code.build.symbol(name, params, unlisted)?;
+        if !code.ptx.kernels().any(|kernel| kernel == symbol) {
+            return Err(code.build.missing(name, "", unlisted));
+        }
+        let kernel = code.ptx.kernel(symbol);
+        let kernel = kernel
+            .map_err(|why| self.cannot_run(Error::new(ErrorKind::Compile, why.to_string())))?;
+        let sizes: Vec<_> = kernel.parameters().collect();
+        signature::check(name, params, code.build.listing.entry(symbol), Some(&sizes))?;
+        Ok(kernel)
+    }
+
+    fn cannot_run(&self, error: Error) -> Error {
+        let (name, kind) = (self.name, error.kind());
+        error.reworded(kind, |why| match self.body {
+            Some(_) => format!(
+                "kernel `{name}` is to be compared with its host body, but the simulator cannot run it: {why}"
+            ),
+            None => format!(
+                "kernel `{name}` has no host body, and the simulator cannot run it: {why}\n\
+                 With a body in `#[kernels]` that does the whole launch in plain Rust, the simulator runs that instead"
+            ),
+        })
+    }
+}
+
+/// The limits that only the kernel's code tells.
+fn check_grid(name: &str, kernel: &affinity_ptx::Kernel, slot: &Slot, grid: &Grid) -> Result<()> {
+    let ([x, y, z], most) = (grid.threads, kernel.max_threads());
+    let room = slot.properties.max_shared.saturating_sub(kernel.static_shared());
+    let why = if x * y * z > most {
+        format!("blocks of {x} x {y} x {z} threads; use from 1 to {most} in all")
+    } else if grid.shared > room {
+        format!("{} bytes of dynamic shared memory; use at most {room}", grid.shared)
+    } else {
+        return Ok(());
+    };
+    Err(Error::invalid(format!("kernel `{name}` cannot have {why}")))
+}
