@@ -1,88 +1,86 @@
 //! Checks that each case fails with its one error, and that the README shows today's messages.
 
 mod case;
+mod compiler;
 mod manual;
 mod verdict;
 
-use std::path::Path;
-use std::process::Command;
+use std::process::ExitCode;
+use std::sync::OnceLock;
 use std::{env, fs};
 
 use case::{Case, read, topics};
+use libtest_mimic::{Arguments, Failed, Trial};
 
 /// The compiler that the snapshots belong to.
-const PINNED: &str = "rustc 1.95.0 ";
-const REGENERATE: &str = "TRYBUILD=overwrite cargo test -p ui-tests";
-/// Set in the child process that compiles copies of the cases, to the folder that holds them.
-const COPIES: &str = "UI_TESTS_COPIES";
+const PINNED: &str = "rustc 1.95.0";
+const REGENERATE: &str = "SNAPSHOTS=overwrite cargo test -p ui-tests";
 
-fn is_pinned() -> bool {
-    let version = Command::new(env!("UI_RUSTC")).arg("--version").output().unwrap();
-    version.stdout.starts_with(PINNED.as_bytes())
-}
+/// A case, which is compiled once for both of its tests.
+struct Compiled(Case, OnceLock<String>);
 
-fn is_regenerating() -> bool {
-    env::var_os("TRYBUILD").is_some_and(|mode| mode == "overwrite")
-}
+impl Compiled {
+    fn messages(&self) -> &str {
+        self.1.get_or_init(|| compiler::messages(&self.0.path))
+    }
 
-fn compile(folder: &Path, cases: &[Case]) {
-    let run = trybuild::TestCases::new();
-    for case in cases {
-        run.compile_fail(folder.join(&case.path));
+    fn has_its_one_error(&self) -> Result<(), Failed> {
+        verdict::one_error(&self.0, self.messages())
+            .map_err(|fault| format!("{fault}\n\n{}", self.messages()).into())
+    }
+
+    fn equals_its_snapshot(&self, is_regenerating: bool) -> Result<(), Failed> {
+        let (path, messages) = (self.0.path.with_extension("stderr"), self.messages());
+        if is_regenerating {
+            fs::write(&path, messages)?;
+        }
+        let snapshot = read(&path);
+        if snapshot != messages {
+            let fix = format!("If that is right, run `{REGENERATE}`");
+            return Err(format!(
+                "The snapshot is:\n\n{snapshot}\nThe compiler says:\n\n{messages}\n{fix}"
+            )
+            .into());
+        }
+        Ok(verdict::readable(messages)?)
     }
 }
 
-/// Has trybuild write down what this compiler says, next to copies of the cases. Only the
-/// environment can ask it to, so this test runs again in a child process.
-fn compile_copies(folder: &Path, cases: &[Case]) {
-    if folder.exists() {
-        fs::remove_dir_all(folder).unwrap();
+fn the_readme_is_up_to_date() -> Result<(), Failed> {
+    if read("README.md".as_ref()) == manual::render(&topics()) {
+        return Ok(());
     }
-    for case in cases {
-        let copy = folder.join(&case.path);
-        fs::create_dir_all(copy.parent().unwrap()).unwrap();
-        fs::write(copy, &case.source).unwrap();
-    }
-    let child = Command::new(env::current_exe().unwrap())
-        .args(["--exact", "each_case_has_its_one_error"])
-        .env("TRYBUILD", "overwrite")
-        .env(COPIES, folder)
-        .output()
-        .unwrap();
-    assert!(child.status.success(), "{}", String::from_utf8_lossy(&child.stderr));
+    Err(format!("ui-tests/README.md is stale; run `{REGENERATE}`").into())
 }
 
-#[test]
-fn each_case_has_its_one_error() {
-    let cases: Vec<_> = topics().into_iter().flat_map(|topic| topic.cases).collect();
-    if let Some(folder) = env::var_os(COPIES) {
-        return compile(folder.as_ref(), &cases);
+fn main() -> ExitCode {
+    let version = compiler::version();
+    let is_pinned = version.starts_with(&format!("{PINNED} "));
+    let is_regenerating = env::var_os("SNAPSHOTS").is_some_and(|mode| mode == "overwrite");
+    if !is_pinned {
+        assert!(!is_regenerating, "the snapshots belong to {PINNED}, and need it to regenerate");
+        eprintln!("the snapshots belong to {PINNED}, so their tests are ignored on {version}");
     }
-    let pinned = is_pinned();
-    let folder = if pinned { "" } else { concat!(env!("CARGO_TARGET_TMPDIR"), "/ui-tests") };
-    let folder = Path::new(folder);
-    if pinned {
-        compile(folder, &cases);
-    } else {
-        assert!(!is_regenerating(), "the snapshots belong to {PINNED}and need it to regenerate");
-        compile_copies(folder, &cases);
-    }
-    if is_regenerating() {
+    let cases = topics().into_iter().flat_map(|topic| topic.cases);
+    let cases = &*cases.map(|case| Compiled(case, OnceLock::new())).collect::<Vec<_>>().leak();
+    let name = |test, case: &Compiled| format!("{test}::{}", case.0.path.display());
+    let errors =
+        cases.iter().map(|case| Trial::test(name("one_error", case), || case.has_its_one_error()));
+    let snapshots = cases.iter().map(|case| {
+        Trial::test(name("snapshot", case), move || case.equals_its_snapshot(is_regenerating))
+            .with_ignored_flag(!is_pinned)
+    });
+    let others = [
+        Trial::test("the_readme_is_up_to_date", the_readme_is_up_to_date)
+            .with_ignored_flag(is_regenerating),
+        Trial::test("a_wrong_message_is_noticed", verdict::a_wrong_message_is_noticed),
+    ];
+    let conclusion = libtest_mimic::run(
+        &Arguments::from_args(),
+        errors.chain(snapshots).chain(others).collect(),
+    );
+    if is_regenerating {
         fs::write("README.md", manual::render(&topics())).unwrap();
     }
-    let fault = |case: &Case| {
-        let stderr = read(&folder.join(&case.path).with_extension("stderr"));
-        let snapshot = read(&case.path.with_extension("stderr"));
-        let fault = verdict::one_error(case, &stderr).and(verdict::readable(&snapshot)).err()?;
-        Some(format!("{}: {fault}", case.path.display()))
-    };
-    let faults: Vec<_> = cases.iter().filter_map(fault).collect();
-    assert!(faults.is_empty(), "\n{}", faults.join("\n"));
-}
-
-#[test]
-fn the_readme_is_up_to_date() {
-    // While regenerating, the other test writes it, once the snapshots are ready.
-    let current = is_regenerating() || read("README.md".as_ref()) == manual::render(&topics());
-    assert!(current, "ui-tests/README.md is stale; run `{REGENERATE}`");
+    conclusion.exit_code()
 }

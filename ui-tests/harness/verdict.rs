@@ -4,8 +4,8 @@ use crate::case::{Case, MARK};
 
 /// What no message may show, and why.
 const UNWANTED: [(&str, &str); 5] = [
-    ("$RUST", "quotes the standard library, whose source is not installed everywhere"),
-    ("$N others", "has a long list of implementations"),
+    ("/library/", "quotes the standard library, whose source is not installed everywhere"),
+    (" others\n", "has a long list of implementations"),
     ("__private", "shows an internal name"),
     ("__affinity", "shows an internal name"),
     ("__AFFINITY", "shows an internal name"),
@@ -40,11 +40,10 @@ pub fn readable(stderr: &str) -> Result<(), String> {
     }
 }
 
-#[test]
-fn a_wrong_message_is_noticed() {
+pub fn a_wrong_message_is_noticed() -> Result<(), libtest_mimic::Failed> {
     let source = "//! Title\n//!\n//! Why.\n//!\n//! Error: wrong device\n\n\
                   bad(); // <- here\n\n// Fix: this.\n//\n// -bad();\n// +good();\n";
-    let case = Case::parse("case.rs".as_ref(), source).unwrap();
+    let case = Case::parse("case.rs".as_ref(), source)?;
     assert_eq!(case.fixed().unwrap().trim(), "good();");
 
     let right = "error: wrong device\n --> case.rs:7:1\n";
@@ -54,7 +53,13 @@ fn a_wrong_message_is_noticed() {
     {
         assert!(one_error(&case, wrong).is_err(), "{wrong}");
     }
-    for extra in ["warning: unused", " --> $RUST/core/src/lib.rs", "note: `__affinity_scope`"] {
+    for extra in [
+        "warning: unused",
+        " --> /rustc/1/library/core/src/lib.rs",
+        "  and 9 others\n",
+        "note: `__affinity_scope`",
+    ] {
         assert!(readable(&format!("{right}{extra}")).is_err(), "{extra}");
     }
+    Ok(())
 }
