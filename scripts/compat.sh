@@ -20,7 +20,7 @@ cp -R "$root/scripts/compat/src" "$app"
 
 checkout="path = \"$root/affinity-core\""
 oldest_cudarc=$(sed -n 's/^cudarc = { version = "\([^"]*\)".*/\1/p' "$root/affinity-core/Cargo.toml")
-every_feature=$(sed -n '/^\[features\]/,/^\[/s/^\([a-z0-9_-]*\) = .*/"\1",/p' "$root/affinity-core/Cargo.toml" | tr -d '\n')
+every_feature=$(sed -n '/^\[features\]/,/^\[/s/^\([a-z][a-z0-9_-]*\) = .*/"\1",/p' "$root/affinity-core/Cargo.toml" | tr -d '\n')
 declare -A our_features=([default]="" [none]=", default-features = false" [all]=", features = [$every_feature]")
 failures=0
 
@@ -92,15 +92,17 @@ check_matrix() {
 
 run_from_package() {
     rm -f "$CARGO_TARGET_DIR"/package/affinity-*.crate
-    (cd "$root" && cargo package --no-verify --allow-dirty -p affinity-macros -p affinity-ptx -p affinity-core) || return
+    (cd "$root" && cargo package --no-verify --allow-dirty -p affinity-cuda -p affinity-macros -p affinity-ptx -p affinity-core) || return
     local crate
-    for crate in affinity-macros affinity-ptx affinity-core; do
+    for crate in affinity-cuda affinity-macros affinity-ptx affinity-core; do
         mkdir "$work/$crate" &&
             tar -xzmf "$CARGO_TARGET_DIR/package/$crate"-*.crate -C "$work/$crate" --strip-components 1 || return
     done
     manifest "path = \"$work/affinity-core\"" "$oldest_cudarc" ""
     echo '[patch.crates-io]' >>Cargo.toml
-    printf '%s = { path = "%s" }\n' affinity-macros "$work/affinity-macros" affinity-ptx "$work/affinity-ptx" >>Cargo.toml
+    for crate in affinity-cuda affinity-macros affinity-ptx; do
+        echo "$crate = { path = \"$work/$crate\" }" >>Cargo.toml
+    done
     run_kernel
 }
 

@@ -1,9 +1,11 @@
 #!/usr/bin/env python3
-"""Checks that affinity-core's imports point one way.
+"""Checks that affinity-core's imports point one way, and that the simulator keeps to its own files.
 
-The layers are read from the first table of docs/architecture.md. A file may name only its own folder
+The layers are read from the first table of docs/contributing/architecture.md. A file may name only its own folder
 and those listed before it, and no circle of imports may have more than three files. A name that is
 re-exported counts as the file that defines it. Tests and comments may name anything.
+
+Outside SIMULATOR, no code asks which back end it has, except to declare a module. No file allows dead code throughout.
 """
 
 import re
@@ -16,6 +18,14 @@ SOURCE = ROOT / "affinity-core/src"
 LARGEST_CIRCLE = 3
 # Modules that are not named after their folders.
 FOLDERS = {"__private": "support"}
+
+# The seam declares the question, and the device map chooses the back end.
+SIMULATOR = re.compile(
+    r"sim\.rs|driver/(mod\.rs|host\.rs|sim/.*)|libraries/(\w+/)?host\.rs|(kernel|nccl)/simulated/.*|registry/map\.rs"
+)
+ASKS_FOR_BACK_END = re.compile(r"\bSIM_FEATURE\b|\.host\(\)|\bDriver::host\b|\bSpec::Simulated\b")
+MODULE_DECLARATION = re.compile(r"(#\[[^\]]*\]\s*)+(pub(\([^)]*\))?\s+)?mod\s+\w+;")
+ALLOWS_DEAD_CODE = re.compile(r"#!\[[^\]]*\b(allow|expect)\([^\]]*(?<![\w:])(dead_code|unused\w*)")
 
 Name = tuple[str, ...]
 
@@ -38,7 +48,7 @@ def end_of_item(code: str, start: int) -> int:
 
 
 def code_of(file: Path) -> str:
-    code = NOT_CODE.sub('""', file.read_text())
+    code = NOT_CODE.sub('""', file.read_text().replace('feature = "sim"', "SIM_FEATURE"))
     while found := FOR_TESTS.search(code):
         code = code[: found.start()] + code[end_of_item(code, found.end()) :]
     return re.sub(r"pub\(in [^)]*\)", "pub", code).replace("$crate", "crate")
@@ -133,8 +143,22 @@ def reachable(imports: dict[Name, set[Name]], start: Name) -> set[Name]:
     return seen
 
 
+def simulator_faults(crate: Crate, imports: dict[Name, set[Name]]) -> Iterator[str]:
+    def path(module: Name) -> str:
+        return crate.files[module].relative_to(SOURCE).as_posix()
+
+    for module, code in crate.code.items():
+        if ALLOWS_DEAD_CODE.search(code):
+            yield f"{path(module)} allows dead code throughout"
+        if SIMULATOR.fullmatch(path(module)):
+            continue
+        reaches_in = any(other[:2] in (("driver", "host"), ("driver", "sim")) for other in imports.get(module, ()))
+        if reaches_in or ASKS_FOR_BACK_END.search(MODULE_DECLARATION.sub("", code)):
+            yield f"{path(module)} asks which back end it has; give `Driver` a method, or use a file of the simulator"
+
+
 def main() -> int:
-    table = re.search(r"(^\|.*\n)+", (ROOT / "docs/architecture.md").read_text(), re.M)
+    table = re.search(r"(^\|.*\n)+", (ROOT / "docs/contributing/architecture.md").read_text(), re.M)
     cells = [row.split("|")[1] for row in table[0].splitlines()] if table else []
     order = [name for cell in cells for name in re.findall(r"`(\w+)(?:/|\.rs)`", cell)]
 
@@ -158,6 +182,7 @@ def main() -> int:
             for other in imports[module]
             if order.index(layer(other)) > order.index(layer(module))
         ]
+    faults += simulator_faults(crate, imports)
     reach = {module: reachable(imports, module) for module in modules}
     circles = {frozenset(other for other in reach[m] if m in reach[other]) for m in modules}
     faults += [

@@ -11,7 +11,7 @@ macro_rules! pages {
 // affinity-macros has attributes.md.
 pages! {
     readme: "../README.md",
-    architecture: "../docs/architecture.md",
+    architecture: "../docs/contributing/architecture.md",
     collectives: "../docs/collectives.md",
     guarantees: "../docs/guarantees.md",
     guide: "../docs/guide.md",

@@ -16,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from tools import HERE, compiled, run
+from tools import HERE, in_parallel, run, sources, stub_of
 
 WORK = HERE / "target" / "declared"
 NUMBERS = {
@@ -182,7 +182,11 @@ def measure(files: dict[Path, list[Kernel]], rustc: Compiler) -> None:
         print(f"{rustc.added_ms(larger, declarations):6.1f} ms  {source.name} x {copies}, {len(declarations)} kernels")
 
 
+def all_kernels() -> dict[Path, list[Kernel]]:
+    stubs = zip(sources(), in_parallel(stub_of, sources()))
+    return {source: kernels for source, stub in stubs if (kernels := kernels_of(stub))}
+
+
 def main(step) -> None:
     WORK.mkdir(parents=True, exist_ok=True)
-    files = {source: kernels for source, ptx in compiled().items() if (kernels := kernels_of(ptx.with_suffix(".stub.c")))}
-    step(files, Compiler())
+    step(all_kernels(), Compiler())

@@ -29,7 +29,7 @@ from pathlib import Path
 
 import declare
 from launches import Launch, launch_of, unpack
-from tools import DOWNLOADS as WORK, HERE, ROOT, compiled, in_parallel, run, tool, toolkit
+from tools import DOWNLOADS as WORK, HERE, ROOT, build, in_parallel, ptx_of, run, sources, toolkit
 
 PTX, JOBS = WORK / "ptx", WORK / "jobs"
 TENSOR_CORES = re.compile(r"\b(w?g?mma|ldmatrix|movmatrix)\.")
@@ -56,15 +56,8 @@ def jobs_tool(*arguments: str | Path) -> list[str]:
     return ["cargo", "run", "--quiet", "--release", "-p", "affinity-ptx", "--example", "jobs", "--", *arguments]
 
 
-def build(name: str, target: Path, *arguments: str | Path) -> None:
-    if not target.exists():
-        target.parent.mkdir(parents=True, exist_ok=True)
-        run(tool(name), *arguments, "-o", target.with_suffix(".new"))
-        target.with_suffix(".new").rename(target)
-
-
-def compile_all() -> list[Path]:
-    return sorted(compiled().values())
+def launch_named(name: str) -> Launch | None:
+    return launch_of(re.sub(r"^(void )?(\w+::)*|\([^()]*\)$", "", name))
 
 
 @cache
@@ -75,7 +68,7 @@ def bodies(file: Path) -> dict[str, str]:
 
 
 def load() -> bool:
-    rows = [line.split("\t") for line in run(*jobs_tool("load", *compile_all())).splitlines()]
+    rows = [line.split("\t") for line in run(*jobs_tool("load", *in_parallel(ptx_of, sources()))).splitlines()]
     plain = [row for row in rows if not TENSOR_CORES.search(bodies(Path(row[0]))[row[1]])]
     refused = Counter(re.sub(r"line \d+ ", "", why) for _, _, why in plain if why)
     for why, count in refused.most_common():
@@ -87,9 +80,10 @@ def load() -> bool:
 
 def write_jobs() -> list[tuple[Path, str, Launch]]:
     jobs, lines, data, offsets = [], [], bytearray(), {}
-    for file in compile_all():
+    launched = [file for file, kernels in declare.all_kernels().items() if any(launch_named(k.name) for k in kernels)]
+    for file in sorted(in_parallel(ptx_of, launched)):
         for symbol, name in zip(bodies(file), run("c++filt", feed="\n".join(bodies(file))).splitlines()):
-            if not (launch := launch_of(re.sub(r"^(void )?(\w+::)*|\([^()]*\)$", "", name))):
+            if not (launch := launch_named(name)):
                 continue
             words = [file.stem, symbol]
             for size in launch.blocks, launch.threads:

@@ -40,20 +40,29 @@ def tool(name: str) -> Path:
 
 
 @cache
-def compiled() -> dict[Path, Path]:
-    """Each file's PTX, built with its engine's options. nvcc's launch stubs lie beside it, as `.stub.c`."""
+def sources() -> list[Path]:
     run(HERE / "prepare.sh")
-    sources = sorted(file for file in DOWNLOADS.glob("[cm]*-*/**/*.cu") if "dummy" not in file.name)
+    return sorted(file for file in DOWNLOADS.glob("[cm]*-*/**/*.cu") if "dummy" not in file.name)
 
-    def compile_one(source: Path) -> Path:
-        engine = source.relative_to(DOWNLOADS).parts[0]
-        ptx = DOWNLOADS / "ptx" / f"{engine[:6]}-{source.stem}.ptx"
-        if not ptx.exists():
-            ptx.parent.mkdir(exist_ok=True)
-            options = ["-O3", "-Xcicc", f"--stub_file_name,{ptx.with_suffix('.stub.c')}"]
-            options += ["--use_fast_math"] * (engine == "mistralrs-quant")
-            run(tool("nvcc"), *NVCC_OPTIONS, *options, source, "-o", ptx.with_suffix(".new"))
-            ptx.with_suffix(".new").rename(ptx)
-        return ptx
 
-    return dict(zip(sources, in_parallel(compile_one, sources), strict=True))
+def build(name: str, target: Path, *arguments: str | Path) -> Path:
+    """Runs a tool of the toolkit in the target's folder, where nvcc may leave files, unless the target exists."""
+    if not target.exists():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        run(tool(name), *arguments, "-o", target.with_suffix(".new"), folder=target.parent)
+        target.with_suffix(".new").rename(target)
+    return target
+
+
+def stub_of(source: Path) -> Path:
+    """The launch stubs that nvcc writes for a file. Optimising would take several times as long, and change none."""
+    stub = DOWNLOADS / "stubs" / f"{source.stem}.stub.c"
+    build("nvcc", stub.with_suffix(".ptx"), *NVCC_OPTIONS, "-Xcicc", f"-O0,--stub_file_name,{stub}", source)
+    return stub
+
+
+def ptx_of(source: Path) -> Path:
+    """A file's PTX, built with its engine's options."""
+    engine = source.relative_to(DOWNLOADS).parts[0]
+    options = ["-O3"] + ["--use_fast_math"] * (engine == "mistralrs-quant")
+    return build("nvcc", DOWNLOADS / "ptx" / f"{engine[:6]}-{source.stem}.ptx", *NVCC_OPTIONS, *options, source)

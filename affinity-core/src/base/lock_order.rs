@@ -38,7 +38,7 @@ thread_local! {
 
 static BREACHES: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
-#[cfg(any(test, feature = "sim"))]
+#[allow(dead_code, reason = "only `sim::violations` and tests ask")]
 pub(crate) fn breaches() -> Vec<String> {
     BREACHES.lock().unwrap_or_else(PoisonError::into_inner).clone()
 }

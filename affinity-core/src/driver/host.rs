@@ -1,5 +1,4 @@
 //! Host bodies: the plain Rust that the simulator runs in place of a kernel or a library call.
-#![allow(dead_code, reason = "which parts are used depends on the features")]
 
 use std::cell::Cell;
 use std::marker::PhantomData;

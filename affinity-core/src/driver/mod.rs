@@ -9,6 +9,7 @@
 //! other uses, until the queued work has run.
 
 pub(crate) mod cuda;
+#[cfg(feature = "sim")]
 pub(crate) mod host;
 pub(crate) mod shape;
 #[cfg(feature = "sim")]
@@ -17,7 +18,6 @@ pub(crate) mod sim;
 use std::ffi::{CStr, c_void};
 
 use crate::Result;
-use host::Host;
 use shape::Shape;
 
 macro_rules! handles {
@@ -173,8 +173,10 @@ impl CapturePosition {
 /// A back end. Each `unsafe` method asks for [the seam's contract](self).
 pub(crate) trait Driver: Sync {
     /// The simulator's way to run host bodies. `None` on hardware.
-    #[allow(dead_code, reason = "only the library features ask")]
-    fn host(&self) -> Option<&'static dyn Host>;
+    #[cfg(feature = "sim")]
+    fn host(&self) -> Option<&'static dyn host::Host> {
+        None
+    }
 
     // The methods with defaults here are for a back end that watches the program. They are no driver calls.
 

@@ -16,7 +16,6 @@ use std::ptr::null_mut;
 
 use cudarc::driver::sys;
 
-use super::host::Host;
 use super::shape::Shape;
 use super::{
     Allocation, CaptureMode, Context, Driver, FunctionInfo, Launch, Pattern, Place, Properties,
@@ -54,10 +53,6 @@ fn mapped_on(device: sys::CUdevice) -> sys::CUmemAllocationProp {
 }
 
 impl Driver for Cuda {
-    fn host(&self) -> Option<&'static dyn Host> {
-        None
-    }
-
     fn properties(&self, gpu: usize) -> Result<Properties> {
         query::properties(&self.api, self.gpus[gpu])
     }
