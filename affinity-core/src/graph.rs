@@ -78,6 +78,13 @@ impl<const N: usize> Graph<N> {
     pub fn keep(&mut self, buffers: impl Send + Sync + 'static) {
         self.kept.push(Box::new(buffers));
     }
+
+    /// Gives the error with which a replay on `queue` would be refused.
+    #[cfg(feature = "nccl")]
+    pub(crate) fn check_replay(&self, queue: &Queue) -> Result<()> {
+        self.uses.check()?;
+        self.participants.iter().try_for_each(|one| one.check(queue))
+    }
 }
 
 // SAFETY: `Graph` has C's layout, and no field's type depends on `N`.
@@ -215,7 +222,7 @@ impl<const N: usize, S> Device<N, S> {
         // SAFETY: the stream is new and ours alone, and `with` binds its context.
         slot.with(|| unsafe { slot.driver.begin_capture(queue.stream) })?;
         let mut open = OpenCapture { queue: Some(&queue), epoch: next_epoch() };
-        let watching = Watching::start(self.queue(), &queue);
+        let watching = Watching::start(self.queue(), &queue, open.epoch);
         body(Device::from_queue(&queue))?;
         watching.check()?;
         let saved = temporaries.finish(&queue)?;
@@ -242,8 +249,9 @@ impl<const N: usize, S> Device<N, S> {
             }
             queue.slot.driver.launch_graph(graph.raw, queue.stream)
         };
-        graph
-            .uses
-            .submit(queue, || capture::replay_through(&graph.participants, queue, &mut launch))
+        graph.uses.submit(queue, || {
+            graph.participants.iter().try_for_each(|one| one.check(queue))?;
+            capture::replay_through(&graph.participants, queue, &mut launch)
+        })
     }
 }

@@ -11,7 +11,7 @@ cases![
     an_escape_that_leaves_a_result_is_refused,
     an_escaped_replay_or_raw_use_is_refused,
     a_fetch_of_what_the_graph_writes_is_refused: TWO,
-    a_copy_with_the_host_may_only_come_first,
+    a_copy_with_the_host_may_only_fill_a_new_table,
     new_zeros_may_only_be_read,
     work_beside_the_graphs_is_no_escape,
     a_library_call_and_a_collective_are_named: SIM,
@@ -109,14 +109,10 @@ fn a_fetch_of_what_the_graph_writes_is_refused() -> Outcome {
     Ok(())
 }
 
-fn a_copy_with_the_host_may_only_come_first() -> Outcome {
+fn a_copy_with_the_host_may_only_fill_a_new_table() -> Outcome {
     let [mut x, mut y] = buffers();
     first().run(|outer| {
-        let mut graph = outer.capture(|gpu| {
-            outer.upload_into(&[5, 6], &mut x)?;
-            assert_eq!(outer.download(&y)?, [1, 2]);
-            mix(gpu, &x, &mut y)
-        })?;
+        let mut graph = outer.capture(|gpu| mix(gpu, &outer.upload(&[5, 6])?, &mut y))?;
         outer.replay(&mut graph)?;
         assert_eq!(outer.download(&y)?, [8, 12]);
 
@@ -127,6 +123,11 @@ fn a_copy_with_the_host_may_only_come_first() -> Outcome {
         escaped(start, "an upload", "the next replay would go on from there");
         let stale = outer.capture(|gpu| mix(gpu, &x, &mut y).and(outer.download(&y).map(drop)));
         escaped(stale, "a download", "between replays");
+        let input =
+            outer.capture(|gpu| outer.upload_into(&[5, 6], &mut x).and(mix(gpu, &x, &mut y)));
+        escaped(input, "an upload", "a buffer that the graph reads");
+        let frozen = outer.capture(|gpu| add(gpu, outer.download(&y)?[0], &mut y));
+        escaped(frozen, "a download", "a buffer that the graph writes");
         Ok(())
     })
 }

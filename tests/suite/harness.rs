@@ -148,9 +148,10 @@ pub fn main(cases: Vec<Case>) -> ExitCode {
         let ignored = lacking.iter().any(|&(flag, lacks)| lacks && case.needs & flag != 0);
         let run = move || {
             static MEMORY: RwLock<()> = RwLock::new(());
-            let _turn = match case.needs & GREEDY {
-                0 => (MEMORY.read().ok(), None),
-                _ => (None, MEMORY.write().ok()),
+            let _turn = if case.needs & GREEDY == 0 || sim::is_active() {
+                (MEMORY.read().ok(), None)
+            } else {
+                (None, MEMORY.write().ok())
             };
             match case.needs & (ALONE | GREEDY | SIM | NO_MAP | RANKS | CARD) {
                 0 => run_here(&case).map_err(Failed::from),

@@ -21,17 +21,26 @@ struct Counting;
 #[global_allocator]
 static COUNTING: Counting = Counting;
 
+fn counted(block: *mut u8, layout: Layout) -> *mut u8 {
+    ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+    LIVE_BYTES.fetch_add(
+        if block.is_null() { 0 } else { layout.size().cast_signed() },
+        Ordering::Relaxed,
+    );
+    block
+}
+
 // SAFETY: the system's allocator does the work.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's duties are the same.
-        let block = unsafe { System.alloc(layout) };
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        LIVE_BYTES.fetch_add(
-            if block.is_null() { 0 } else { layout.size().cast_signed() },
-            Ordering::Relaxed,
-        );
-        block
+        counted(unsafe { System.alloc(layout) }, layout)
+    }
+
+    /// The default would write every page.
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's duties are the same.
+        counted(unsafe { System.alloc_zeroed(layout) }, layout)
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {

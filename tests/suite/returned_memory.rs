@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use affinity_core::cudarc::driver::CudaContext;
-use affinity_core::{ANY, Device, ErrorKind, Result, Stream, handle, sim};
+use affinity_core::{ANY, Device, ErrorKind, Result, Stream, handle, kernels, sim};
 
 use crate::common::{STAGED, add, eventually, first, mix, on_new_thread, refused, stall};
 use crate::harness::{Outcome, cases};
@@ -128,9 +128,20 @@ fn idle_handles_make_room() -> Outcome {
 
 /// Uses each kind of thing that a slot keeps, in a context that is not the primary one.
 fn work_in_a_new_context() -> Result<(Stream<ANY>, std::sync::Weak<CudaContext>)> {
+    #[kernels(file = "tests/kernels/variables.cu")]
+    unsafe extern "C" {
+        static table: [u32; 4];
+    }
     first();
     on_new_thread(|| {
         let context = wrap(create_context());
+        let per_thread = context.per_thread_stream();
+        let fetched = Device::<ANY>::from_cudarc(&per_thread)?.run(|gpu| {
+            table.write(gpu, &[1; 4])?;
+            let x = gpu.zeros::<u8>(4)?;
+            first().run(|gpu| gpu.fetch(&x))
+        })?;
+        drop(fetched);
         let stream = Device::<ANY>::from_cudarc(&context.default_stream())?.new_stream()?;
         stream.run(|gpu| {
             let (mut x, mut y) = (gpu.upload(&vec![1_u32; STAGED])?, gpu.zeros::<f32>(4)?);

@@ -10,6 +10,8 @@ cases![
     a_graphs_memory_goes_with_it: ALONE,
     a_kept_buffer_holds_its_result_between_replays,
     a_kept_buffer_keeps_what_was_put_in_it,
+    a_kept_buffer_is_refused_until_its_graph_has_run,
+    a_kept_buffer_leaves_a_shared_arena: ALONE,
     a_temporary_that_was_filled_from_outside_is_not_reused,
     a_kept_buffer_can_be_fetched: TWO | ALONE,
     graphs_that_share_temporaries_take_turns: ALONE,
@@ -125,6 +127,59 @@ fn a_kept_buffer_keeps_what_was_put_in_it() -> Outcome {
         let firsts =
             [&y, &kept[0], &kept[1], &kept[2]].map(|buffer| outer.download(buffer).unwrap()[0]);
         assert_eq!(firsts, [5, 5, 103, 6]);
+        Ok(())
+    })
+}
+
+fn a_kept_buffer_is_refused_until_its_graph_has_run() -> Outcome {
+    let holds_nothing =
+        |used: Result<()>| drop(refused(used, ErrorKind::Capture, &["holds nothing yet"]));
+    for is_scratch in [false, true] {
+        first().run(|gpu| {
+            let (x, mut y, mut table) = (gpu.upload(&[5])?, gpu.zeros(1)?, None);
+            let mut step = |gpu: &Device<0, Capturing>| {
+                match &table {
+                    None if is_scratch => gpu.copy(&x, table.insert(gpu.scratch::<u32>(1)?))?,
+                    None => table = Some(gpu.duplicate(&x)?),
+                    Some(_) => {}
+                }
+                gpu.copy(table.as_ref().unwrap(), &mut y)
+            };
+            let (mut maker, mut user) = (gpu.capture(&mut step)?, gpu.capture(&mut step)?);
+            holds_nothing(gpu.replay(&mut user));
+            holds_nothing(gpu.download(table.as_ref().unwrap()).map(drop));
+            gpu.replay(&mut maker).and(gpu.zero(&mut y)).and(gpu.replay(&mut user))?;
+            assert_eq!([gpu.download(&y)?, gpu.download(&table.unwrap())?], [[5]; 2]);
+            Result::<()>::Ok(())
+        })?;
+    }
+    first().run(|gpu| {
+        let (mut y, mut workspace) = (gpu.zeros::<u32>(1)?, None);
+        let mut step = |gpu: &Device<0, Capturing>| {
+            let workspace = workspace.get_or_insert_with(|| gpu.scratch(1).unwrap());
+            gpu.fill(workspace, 3).and(gpu.copy(workspace, &mut y))
+        };
+        let (_maker, mut user) = (gpu.capture(&mut step)?, gpu.capture(&mut step)?);
+        gpu.replay(&mut user)?;
+        assert_eq!(gpu.download(&y)?, [3]);
+
+        let mut sum = None;
+        let failed = gpu.capture(|gpu| gpu.copy(&gpu.zeros(2)?, sum.insert(gpu.zeros::<u32>(1)?)));
+        refused(failed, ErrorKind::LengthMismatch, &[]);
+        holds_nothing(add(gpu, 1, &mut sum.unwrap()));
+        Ok(())
+    })
+}
+
+fn a_kept_buffer_leaves_a_shared_arena() -> Outcome {
+    first().run(|gpu| {
+        let (mut y, mut kept) = (gpu.zeros(1)?, None);
+        let maker = gpu.capture(|gpu| gpu.scratch::<u32>(8 * LARGE).map(|new| kept = Some(new)))?;
+        let _sharer = gpu.capture_sharing(&maker, |gpu| add(gpu, 1, &mut y))?;
+        drop(maker);
+        assert_eq!(gpu.memory_use()?.in_graphs, 8 << 20);
+        drop(kept);
+        assert_eq!(gpu.memory_use()?.in_graphs, 0);
         Ok(())
     })
 }

@@ -1,7 +1,9 @@
 //! `__constant__` and `__device__` variables. Each case declares its own block, and so has its own copies.
 
 use std::task::{Context, Poll, Waker};
+use std::time::Duration;
 
+use affinity_core::nccl::{Communicator, Reduction, UniqueId};
 use affinity_core::{Device, ErrorKind, Grid, Result, kernels, on_device};
 
 use crate::common::{first, on_new_thread, refused, second, stall};
@@ -19,6 +21,10 @@ cases![
     a_counter_that_another_stream_has_reset_is_refused,
     a_write_and_its_launches_can_be_one_step,
     a_step_ends_with_its_closure,
+    a_steps_value_does_not_pass_for_the_default,
+    a_graph_does_not_get_another_steps_value,
+    a_replay_never_passes_a_write_that_mends_its_claim,
+    a_refused_replay_leaves_its_rank_usable: SIM,
     a_const_variable_is_only_read,
     a_const_variable_has_its_first_value: NVRTC,
     a_missing_or_misdeclared_variable_is_refused,
@@ -261,6 +267,77 @@ fn a_step_ends_with_its_closure() -> Outcome {
         assert_eq!(seen(gpu)?, 2);
         let nested = || table.write_then(gpu, &[4; 4], || seen(gpu)).and_then(|_| seen(gpu));
         overwritten(table.write_then(gpu, &[3; 4], nested));
+        Ok(())
+    })
+}
+
+fn a_steps_value_does_not_pass_for_the_default() -> Outcome {
+    block!();
+    let [request, other] = [(); 2].map(|()| first().new_stream().unwrap());
+    let step = |value| request.run(|gpu| table.write_then(gpu, &[value; 4], || seen(gpu)));
+    assert_eq!([step(7)?, seen(&other)?], [7; 2], "with no default, no launch counts on one");
+    first().run(|gpu| table.write(gpu, &[1; 4]))?;
+    assert_eq!([step(1)?, seen(&other)?, step(7)?], [1, 1, 7]);
+    overwritten(seen(&other));
+    first().run(|gpu| table.publish(gpu, &[1; 4]))?;
+    assert_eq!(seen(&other)?, 1);
+    Ok(())
+}
+
+fn a_graph_does_not_get_another_steps_value() -> Outcome {
+    block!();
+    first().new_stream()?.run(|gpu| {
+        let mut y = gpu.zeros(1)?;
+        let mut capture =
+            |value| table.write_then(gpu, &[value; 4], || gpu.capture(|gpu| look_up(gpu, &mut y)));
+        let [mut early, mut late] = [capture(2)?, capture(3)?];
+        overwritten(gpu.replay(&mut early));
+        gpu.replay(&mut late)?;
+        assert_eq!(gpu.download(&y)?, [3]);
+        let escaped = gpu.capture(|inner| table.write(gpu, &[4; 4]).and(look_up(inner, &mut y)));
+        refused(escaped, ErrorKind::Capture, &["writing a variable escaped"]);
+        Ok(())
+    })
+}
+
+fn a_replay_never_passes_a_write_that_mends_its_claim() -> Outcome {
+    block!();
+    first().new_stream()?.run(|gpu| {
+        let mut y = gpu.zeros(1)?;
+        let mut graph = gpu.capture(|gpu| look_up(gpu, &mut y))?;
+        table.write(gpu, &[1; 4])?;
+        let write = |value| {
+            first()
+                .new_stream()?
+                .run(|gpu| (0..300).try_for_each(|_| table.write(gpu, &[value; 4])))
+        };
+        std::thread::scope(|scope| {
+            let writers = [1, 2].map(|value| scope.spawn(move || write(value)));
+            while !writers.iter().all(std::thread::ScopedJoinHandle::is_finished) {
+                match gpu.replay(&mut graph) {
+                    Ok(()) => assert_eq!(gpu.download(&y)?, [1]),
+                    refusal => overwritten(refusal),
+                }
+            }
+            Ok(writers.into_iter().try_for_each(|writer| writer.join().unwrap())?)
+        })
+    })
+}
+
+fn a_refused_replay_leaves_its_rank_usable() -> Outcome {
+    block!();
+    let world = Communicator::join(first(), &UniqueId::new()?, 0, 1, Duration::from_secs(60))?;
+    first().run(|gpu| {
+        let mut y = gpu.zeros(1)?;
+        table.write(gpu, &[1; 4])?;
+        let mut graph = gpu.capture(|gpu| {
+            gpu.nccl(&world)?.all_reduce_in_place(&mut y, Reduction::Sum)?;
+            look_up(gpu, &mut y)
+        })?;
+        gpu.new_stream()?.run(|gpu| table.write(gpu, &[2; 4]))?;
+        overwritten(gpu.replay(&mut graph));
+        table.write_then(gpu, &[3; 4], || gpu.replay(&mut graph))?;
+        assert_eq!(gpu.download(&y)?, [3]);
         Ok(())
     })
 }

@@ -1,7 +1,8 @@
 //! Who has written a variable, and whether what they wrote is still there.
 //!
 //! A write leaves a *claim* for its stream, and one for its caller on that stream. A use is judged by its caller's
-//! claim, or if there is none by its stream's. With neither, it takes whatever the variable holds.
+//! claim, or if there is none by its stream's. With neither it takes what the variable holds, unless a *step* (`write_then`) has
+//! put a private value in the place of one that it expects.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -32,9 +33,23 @@ impl Claim {
 #[derive(Default)]
 struct State {
     current: Stamp,
+    /// Whether a step wrote the current value.
+    is_private: bool,
+    /// The latest value that no step wrote.
+    shared: Option<Stamp>,
     claims: BTreeMap<Key, Claim>,
     /// With this many claims, those of streams and callers that have ended are removed.
     prune_at: usize,
+}
+
+/// Whom a write is meant for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Audience {
+    Step,
+    /// Its stream, and those that have written nothing.
+    Stream,
+    /// Every claim becomes one on it.
+    All,
 }
 
 /// The claims on one variable of one device.
@@ -49,20 +64,27 @@ pub(super) struct Claims {
 pub(super) struct Replaced(Vec<(Key, Option<Claim>)>);
 
 impl Claims {
-    /// Notes a write that is about to be queued on `queue`. If it `is_for_all`, every claim becomes one on it.
-    pub(super) fn write(&self, queue: &Queue, stamp: Stamp, is_for_all: bool) -> Replaced {
+    pub(super) fn new(is_initialised: bool) -> Self {
+        let state = State { shared: is_initialised.then_some(0), ..State::default() };
+        Self { state: Mutex::new(state), is_contested: AtomicBool::new(false) }
+    }
+
+    /// Notes a write that has been queued on `queue`. The caller still keeps replays out.
+    pub(super) fn write(&self, queue: &Queue, stamp: Stamp, audience: Audience) -> Replaced {
         let (stream, mut state) = (Arc::downgrade(&queue.share()), lock(&self.state));
         if state.claims.len() >= state.prune_at {
             state.claims.retain(|_, claim| claim.is_alive());
             state.prune_at = 2 * state.claims.len() + 16;
         }
-        if is_for_all {
+        state.is_private = audience == Audience::Step;
+        if audience == Audience::All {
             state.claims.values_mut().for_each(|claim| claim.stamp = stamp);
             self.is_contested.store(false, Ordering::SeqCst);
-        } else if state.current != stamp && !state.claims.is_empty() {
+        } else if state.is_private || state.current != stamp && !state.claims.is_empty() {
             self.is_contested.store(true, Ordering::SeqCst);
         }
         state.current = stamp;
+        state.shared = if state.is_private { state.shared } else { Some(stamp) };
         // A task's write is its thread's too, which may go on to launch once the task has ended.
         let replaced = [None, Some(Caller::thread()), Some(Caller::current())].map(|caller| {
             let key = (queue.id, caller.as_ref().map(Caller::id));
@@ -83,14 +105,23 @@ impl Claims {
         }
     }
 
-    /// Whether this caller, or else `queue`, has written a value that is no longer there.
+    /// The value that this caller's open step on `queue` has written.
+    pub(super) fn step(&self, queue: u64) -> Option<Stamp> {
+        let state = lock(&self.state);
+        let own = state.claims.get(&(queue, Some(Caller::current().id())));
+        own.map(|own| own.stamp).filter(|&stamp| state.is_private && stamp == state.current)
+    }
+
+    /// Whether a use by this caller on `queue` expects a value that is no longer there. A replay also expects
+    /// that of the step that it was `captured` in.
     #[inline]
-    pub(super) fn is_overwritten(&self, queue: &Queue) -> bool {
+    pub(super) fn is_overwritten(&self, queue: &Queue, captured: Option<Stamp>) -> bool {
         self.is_contested.load(Ordering::SeqCst) && {
             let (caller, state) = (Caller::current(), lock(&self.state));
-            let claim = |caller| state.claims.get(&(queue.id, caller));
-            let own = claim(Some(caller.id())).or_else(|| claim(None));
-            own.is_some_and(|own| own.stamp != state.current)
+            let claim = |caller| state.claims.get(&(queue.id, caller)).map(|own| own.stamp);
+            let unclaimed = captured.or(state.shared).filter(|_| state.is_private);
+            let expected = claim(Some(caller.id())).or_else(|| claim(None)).or(unclaimed);
+            expected.is_some_and(|stamp| stamp != state.current)
         }
     }
 }
@@ -104,14 +135,17 @@ mod tests {
     fn claims_end_with_their_streams_and_threads() {
         configure("sim:3").unwrap();
         let (device, claims) = (Device::<0>::open().unwrap(), Claims::default());
-        claims.write(device.queue(), 0, false);
+        claims.write(device.queue(), 0, Audience::Stream);
         for stamp in 1..200 {
-            claims.write(device.new_stream().unwrap().queue(), stamp, false);
+            claims.write(device.new_stream().unwrap().queue(), stamp, Audience::Stream);
             std::thread::scope(|scope| {
-                scope.spawn(|| claims.write(device.queue(), stamp, false)).join().unwrap();
+                scope
+                    .spawn(|| claims.write(device.queue(), stamp, Audience::Stream))
+                    .join()
+                    .unwrap();
             });
         }
         assert!(lock(&claims.state).claims.len() < 40);
-        assert!(claims.is_overwritten(device.queue()));
+        assert!(claims.is_overwritten(device.queue(), None));
     }
 }

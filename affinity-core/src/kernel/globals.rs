@@ -3,15 +3,16 @@
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::Duration;
 
-use super::claims::Claims;
+use super::claims::{Claims, Stamp};
 use super::names::{self, Symbol};
 use super::ptx::Listing;
 use super::write_lock::{WriteLock, Writing};
 use crate::context::slot::Slot;
 use crate::queue::Queue;
 use crate::track::graph::capture::{self, Participant};
-use crate::track::resource::{Release, Resource};
+use crate::track::resource::Resource;
 use crate::track::usage::Use;
+use crate::track::variables;
 use crate::{Error, ErrorKind, Result};
 
 /// One declared variable. What the macro could not see in the source is `false`.
@@ -47,20 +48,25 @@ pub(super) struct Globals {
 }
 
 /// A graph's launches of a block's kernels, which each replay makes anew.
-struct Captured(&'static Globals);
+struct Captured {
+    globals: &'static Globals,
+    /// For each variable, the value of the `write_then` that the capture was in.
+    steps: Vec<Option<Stamp>>,
+}
 
 impl Participant for Captured {
-    fn replay(&self, queue: &Queue, launch: &mut dyn FnMut() -> Result<()>) -> Result<()> {
-        // The replay holds the variables' replay locks, so a write that this misses is queued after it.
-        self.0.check_launch(queue).and_then(|()| launch())
+    fn check(&self, queue: &Queue) -> Result<()> {
+        // The replay holds the variables' replay locks, as a write does while it changes the claims.
+        let mut each = self.globals.found.iter().zip(&self.steps);
+        each.try_for_each(|(found, &step)| found.check_claim(queue, step))
     }
 }
 
 impl Found {
-    /// Refuses a use on `queue` that would not see what its own side has written.
+    /// Refuses a use on `queue` that would not see the value that it expects.
     #[inline]
-    pub(super) fn check_claim(&self, queue: &Queue) -> Result<()> {
-        if self.claims.is_overwritten(queue) {
+    pub(super) fn check_claim(&self, queue: &Queue, captured: Option<Stamp>) -> Result<()> {
+        if self.claims.is_overwritten(queue, captured) {
             Err(overwritten(self.declared.label))
         } else {
             Ok(())
@@ -71,7 +77,7 @@ impl Found {
 #[cold]
 fn overwritten(label: &str) -> Error {
     Error::invalid(format!(
-        "variable `{label}` no longer holds what was written to it on this stream: a device has one copy of it, and \
+        "variable `{label}` no longer holds the value that this stream expects: a device has one copy of it, and \
          another stream, thread or task has written it since. For a value of your own, write and launch as one \
          step, with `{label}.write_then(gpu, &value, || ..)`; if the new value is meant for everybody, write it with \
          `{label}.publish(gpu, &value)`"
@@ -118,13 +124,13 @@ impl Globals {
                 )),
                 Some((address, _)) => {
                     let extent = address..address + bytes as u64;
-                    Ok(Resource::new(Queue::service_of(slot), extent, Release::Module))
+                    Ok(variables::new(slot, extent))
                 }
             };
             taken.push(symbol);
             found.push(Found {
                 declared,
-                claims: Claims::default(),
+                claims: Claims::new(compiled.is_initialised),
                 memory: memory.map_err(|why| {
                     Error::new(ErrorKind::Kernel, format!("variable `{name}` {why}"))
                 }),
@@ -151,15 +157,16 @@ impl Globals {
     /// Refuses a launch on `queue` whose own write of any variable was overwritten. A captured launch is
     /// checked at each replay instead.
     pub(super) fn check_launch(&'static self, queue: &Queue) -> Result<()> {
-        if queue.is_capture() && !self.found.is_empty() {
+        if let Some(origin) = capture::origin(queue).filter(|_| !self.found.is_empty()) {
+            let steps = self.found.iter().map(|found| found.claims.step(origin));
             capture::participant(
                 queue,
-                |it: &Captured| std::ptr::eq(it.0, self),
-                || Captured(self),
+                |it: &Captured| std::ptr::eq(it.globals, self),
+                || Captured { globals: self, steps: steps.collect() },
             );
             return Ok(());
         }
-        self.found.iter().try_for_each(|found| found.check_claim(queue))
+        self.found.iter().try_for_each(|found| found.check_claim(queue, None))
     }
 
     /// Keeps other threads from writing any of them. `label` is the one that this thread will write.

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytemuck::Pod;
 
-use super::claims::{Claims, Replaced, Stamp};
+use super::claims::{Audience, Claims, Replaced, Stamp};
 use super::globals::{Found, Global, Globals};
 use super::module::Module;
 use super::write_lock::Writing;
@@ -22,7 +22,15 @@ use crate::{Active, Device, DeviceVec, Error, NotCapturing, Result};
 ///
 /// All of a device's streams share its copy. So a launch, a replay or a read is an error if its own stream has
 /// written the variable, and another write has replaced that value. Threads and `#[on_device]` tasks that share a
-/// stream are kept apart in the same way. A stream that has never written the variable sees the latest value.
+/// stream are kept apart in the same way. A stream that has never written the variable sees the latest value
+/// that `write` or `publish` gave it.
+///
+/// - A launch counts as using every variable of its block. Writing the same bytes again to a `__constant__` variable of a
+///   checked block replaces nothing.
+/// - Any kernel may write a `__device__` variable, so the launches of a block that declares one never overlap. That also
+///   holds for a `__constant__` variable in a block that is not checked.
+/// - The replays of another library's graph are not checked.
+/// - On the simulator an initialiser needs PTX or NVRTC. Without those, the variable starts as `0xff` bytes.
 ///
 /// | the value is | write it with |
 /// |---|---|
@@ -89,7 +97,7 @@ impl<T: Pod> Variable<T> {
         &self,
         gpu: &Device<N, S>,
         value: &T,
-        is_for_all: bool,
+        audience: Audience,
     ) -> Result<Written>
     where
         S: Active + NotCapturing,
@@ -107,9 +115,14 @@ impl<T: Pod> Variable<T> {
         let (value, stamp) = (gpu.upload(bytes)?, stamp(declared, bytes));
         let writing = globals.keep_writers_out(self.label)?;
         let _turn = globals.turn(true);
-        // A replay takes no turn, so the claims change first: one that finds them unchanged is queued before the copy.
-        let replaced = claims.write(gpu.queue(), stamp, is_for_all);
-        gpu.copy_for(Call::HostCopy("writing a variable"), &value, &mut variable)?;
+        let (queue, from, to) = (gpu.queue(), value.address(), variable.address());
+        let uses = [value.read_by(gpu)?, variable.written_by(gpu)?];
+        // A replay takes no turn, so the claims change while the submission keeps replays out.
+        let replaced = queue.submit(Call::HostCopy("writing a variable"), &uses, || {
+            // SAFETY: both have the size of a `T` and are apart, and `submit` binds and orders.
+            unsafe { queue.slot.driver.copy(to, from, bytes.len(), queue.stream) }?;
+            Ok(claims.write(queue, stamp, audience))
+        })?;
         Ok(Written { claims, replaced, _writing: writing })
     }
 
@@ -120,14 +133,17 @@ impl<T: Pod> Variable<T> {
     where
         S: Active + NotCapturing,
     {
-        self.queue_write(gpu, value, false).map(drop)
+        self.queue_write(gpu, value, Audience::Stream).map(drop)
     }
 
     /// Sets the variable and calls `launches` as one step, so that what that queues or replays sees `value`.
     ///
     /// Meanwhile other threads wait to write any of the block's variables on this device, so leave downloads
     /// until afterwards. Once a closure has run for 30 seconds, they get an error instead. For several
-    /// variables, nest the calls. The value stays afterwards, but nothing guards it.
+    /// variables, nest the calls. A graph does not hold the value, so put the call around each replay.
+    ///
+    /// The value stays afterwards. If the variable had an initialiser or a value from [`write`](Self::write), a launch that
+    /// would get this one instead is an error, until [`publish`](Self::publish) sets it again.
     ///
     /// ```
     /// # use affinity_core::{Device, Grid, kernels};
@@ -156,7 +172,7 @@ impl<T: Pod> Variable<T> {
     where
         S: Active + NotCapturing,
     {
-        let _step = Step(self.queue_write(gpu, value, false)?);
+        let _step = Step(self.queue_write(gpu, value, Audience::Step)?);
         launches()
     }
 
@@ -182,7 +198,7 @@ impl<T: Pod> Variable<T> {
     where
         S: Active + NotCapturing,
     {
-        self.queue_write(gpu, value, true).map(drop)
+        self.queue_write(gpu, value, Audience::All).map(drop)
     }
 
     /// The variable's value on the token's device. It waits for the launches that may write it.
@@ -194,7 +210,7 @@ impl<T: Pod> Variable<T> {
         let (globals, found, variable) = self.on(gpu.idle())?;
         let mut value = gpu.scratch(variable.len())?;
         let turn = globals.turn(false);
-        found.check_claim(gpu.queue())?;
+        found.check_claim(gpu.queue(), None)?;
         gpu.copy_for(Call::HostCopy("reading a variable"), &variable, &mut value)?;
         drop(turn);
         Ok(bytemuck::pod_read_unaligned(&gpu.download(&value)?))

@@ -72,6 +72,8 @@ impl Mesh {
             if replay_lock::is_any_held() {
                 return Err(replay_lock::inside_closure());
             }
+            // A replay that fails on one rank aborts all, so whatever can be refused is refused first.
+            graphs.parts.iter().try_for_each(|graph| graph.check_replay(graph.device().queue()))?;
             self.shared.replayers.replay(&self.shared.communicators, &mut graphs.parts)
         })
     }

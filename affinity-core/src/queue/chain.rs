@@ -45,7 +45,9 @@ impl Chain {
     #[inline]
     pub(crate) fn extend(&self, queue: &Queue, stream: u64) -> Result<()> {
         let _recording = lock(&self.recording);
-        let event = self.event.get_or_try_init(|| OwnedEvent::new(queue.slot, false))?;
+        let event = self
+            .event
+            .get_or_try_init(|| OwnedEvent::new(queue.slot, false).map(OwnedEvent::without_hold))?;
         // Another thread may have added to it since this operation began.
         self.follow(queue, stream)?;
         // SAFETY: both handles are live and the slot's, and the caller has bound its context.

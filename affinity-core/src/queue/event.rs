@@ -9,7 +9,7 @@ use crate::driver::RawEvent;
 pub(crate) struct OwnedEvent {
     pub(crate) slot: &'static Slot,
     raw: RawEvent,
-    _hold: Hold,
+    hold: Hold,
 }
 
 impl OwnedEvent {
@@ -17,8 +17,14 @@ impl OwnedEvent {
         slot.with(|| slot.driver.create_event(timing)).map(|raw| Self {
             slot,
             raw,
-            _hold: slot.hold(),
+            hold: slot.hold(),
         })
+    }
+
+    /// For an event that only the slot's own tokens use, and that may therefore go with its context.
+    pub(super) fn without_hold(mut self) -> Self {
+        self.hold = Hold::default();
+        self
     }
 
     pub(crate) fn raw(&self) -> RawEvent {

@@ -48,6 +48,13 @@ pub(crate) fn note(target: &Slot, source: &Slot, mut writes: Vec<RecordedEvent>)
     if piled_up { confirm(target) } else { Ok(()) }
 }
 
+/// For a slot whose work has all ended well.
+pub(crate) fn forget(source: &Slot) {
+    for writes in PEER_WRITES.values() {
+        lock(&writes.unconfirmed).retain(|event| event.slot().index != source.index);
+    }
+}
+
 impl Slot {
     /// Whether what the device computed can be trusted. Call it after each wait for results.
     #[inline]

@@ -3,15 +3,20 @@
 use crate::alloc::{buffers, handles};
 use crate::context::bind::{relax, with_context};
 use crate::context::slot::Slot;
-use crate::queue::{recorded, streams};
+use crate::queue::{peer_writes, recorded, streams};
 use crate::staging::chunks;
+use crate::track::variables;
 use crate::{Error, ErrorKind};
 
-/// Gives back all that a slot keeps for reuse.
+/// Gives back all that a slot keeps for reuse, once it has no token left.
 pub(crate) fn empty_caches(slot: &'static Slot) {
     handles::release_idle(slot);
     // A failure leaves a hold, and so the context, in place.
-    drop(slot.with(|| slot.driver.synchronize_context()).and_then(|()| buffers::trim(slot)));
+    if slot.with(|| slot.driver.synchronize_context()).is_ok() {
+        variables::forget_uses(slot);
+        peer_writes::forget(slot);
+        drop(buffers::trim(slot));
+    }
     chunks::release_chunks_of(slot);
     streams::forget_finished(slot);
     recorded::drop_spare(slot);

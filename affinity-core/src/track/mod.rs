@@ -10,3 +10,4 @@ pub(crate) mod recycle;
 pub(crate) mod resource;
 pub(crate) mod submit;
 pub(crate) mod usage;
+pub(crate) mod variables;

@@ -385,6 +385,13 @@ impl Resource {
         events.try_for_each(|event| queue.wait(event)).map(|()| queue)
     }
 
+    /// Gives it to `owner`, once every use has finished.
+    pub(super) fn forget_uses(&self, owner: &Queue) {
+        let past = std::mem::replace(&mut *lock(&self.history), History::new(owner.owner.clone()));
+        self.single_stream.store(owner.id, Ordering::SeqCst);
+        drop(past);
+    }
+
     /// Blocks until every use has finished.
     pub(crate) fn synchronize(&self) -> Result<()> {
         self.last_events()?.iter().try_for_each(RecordedEvent::synchronize)

@@ -20,6 +20,7 @@ cases![
     an_error_or_a_panic_ends_the_other_processes_step: RANKS,
     a_fault_in_a_replay_ends_it_on_all: SIM,
     a_capture_refuses_what_it_cannot_hold: RANKS,
+    a_refused_replay_leaves_the_mesh: RANKS,
     a_dropped_mesh_leaves_nothing: SIM,
     a_new_mesh_works_after_an_abort: SIM,
     a_new_joined_mesh_works_after_an_error: RANKS,
@@ -44,6 +45,16 @@ fn two_meshes_are_named() -> Outcome {
         WrongDevice,
         &phrases,
     );
+    Ok(())
+}
+
+fn a_refused_replay_leaves_the_mesh() -> Outcome {
+    let mesh = of(2)?;
+    let mut x = mesh.replicate(&[1])?;
+    let mut graph = mesh.capture(|mesh| each!(mesh, add(gpu, 1, &mut x)))?;
+    drop(x);
+    refused(mesh.replay(&mut graph), Capture, &["dropped or replaced"]);
+    assert_eq!(mesh.gather_rows(&mesh.split_rows(&[1, 2], 1)?)?, [1, 2]);
     Ok(())
 }
 

@@ -137,6 +137,8 @@ fn sweep(pools: &str, is_staging: bool) -> Outcome {
         let mut child = child("reliability::faults::fail_one_call");
         child
             .env("AFFINITY_DEVICES", "sim:4")
+            // Page faults would take most of the time.
+            .env("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=1000000000")
             .env(POOLS, pools)
             .env(STAGING, is_staging.to_string());
         let output = child.env(INDEX, index.to_string()).output().unwrap();

@@ -65,13 +65,13 @@ fn dropped_streams_leave_nothing_behind() -> Outcome {
             first().total_memory() - first().free_memory()?,
         ))
     };
-    let (early, late) = (measure(10_000)?, measure(90_000)?);
+    let (early, late) = (measure(2000)?, measure(10_000)?);
     assert_flat("calls", early.0.0, late.0.0);
     assert_flat("allocations", early.0.1, late.0.1);
-    assert!(late.1 < early.1 + (1 << 20), "the heap grew from {} to {}", early.1, late.1);
+    assert!(late.1 < early.1 + (64 << 10), "the heap grew from {} to {}", early.1, late.1);
     // A GPU's pools grow in pieces of 32 MiB.
     let slack = if sim::is_active() { 4096 } else { 64 << 20 };
     assert!(late.2 <= early.2 + slack, "device memory grew from {} to {}", early.2, late.2);
-    assert_eq!(first().run(|gpu| gpu.download(&total))?, [100_000]);
+    assert_eq!(first().run(|gpu| gpu.download(&total))?, [12_000]);
     Ok(())
 }

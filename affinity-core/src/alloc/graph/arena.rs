@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use super::mapped::{self, MappedRange};
 use crate::Result;
@@ -26,6 +26,18 @@ pub(crate) struct SharedArena(Arc<Mutex<Arena, SET_UP>>);
 impl SharedArena {
     pub(super) fn lock(&self) -> MutexGuard<'_, Arena> {
         lock(&self.0)
+    }
+
+    pub(super) fn downgrade(&self) -> WeakArena {
+        WeakArena(Arc::downgrade(&self.0))
+    }
+}
+
+pub(super) struct WeakArena(Weak<Mutex<Arena, SET_UP>>);
+
+impl WeakArena {
+    pub(super) fn upgrade(&self) -> Option<SharedArena> {
+        self.0.upgrade().map(SharedArena)
     }
 }
 

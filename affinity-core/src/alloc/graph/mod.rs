@@ -5,3 +5,4 @@ pub(super) mod external;
 pub(crate) mod mapped;
 mod pieces;
 pub(crate) mod temporaries;
+mod unwritten;

@@ -7,10 +7,12 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
-use super::arena::{Block, SharedArena};
+use super::arena::{Block, SharedArena, WeakArena};
 use super::pieces::Pieces;
+use super::unwritten::Unwritten;
 use crate::alloc::{buffers, usage};
 use crate::base::lock_order::CAPTURE;
 use crate::base::sync::{Mutex, lock};
@@ -45,6 +47,7 @@ struct Buffer {
     /// Whether a dropped buffer had some of its memory.
     is_reused: bool,
     may_hold_state: bool,
+    unwritten: Unwritten,
     /// If the graph uses it, whether it writes it.
     is_written: Option<bool>,
     /// If it may have to be restored: how many such first uses came before its own, and where that is.
@@ -59,10 +62,27 @@ impl Buffer {
 
 /// A temporary's part of an arena.
 struct Place {
-    capture: Weak<Temporaries>,
     capture_id: u64,
     is_shared: bool,
+    is_scratch: AtomicBool,
+    unwritten: Unwritten,
     pieces: Pieces,
+    /// It drops after the pieces.
+    origin: Origin,
+}
+
+struct Origin {
+    capture: Weak<Temporaries>,
+    arena: WeakArena,
+}
+
+impl Drop for Origin {
+    fn drop(&mut self) {
+        // A buffer that has outlived its graph may have been the last in its pieces.
+        if self.capture.strong_count() == 0 {
+            drop(self.arena.upgrade());
+        }
+    }
 }
 
 impl Temporaries {
@@ -83,13 +103,21 @@ impl Temporaries {
         for piece in &pieces {
             capture::hold(queue, piece, true);
         }
-        let (capture, capture_id, is_shared) = (Arc::downgrade(&self), queue.id, self.is_shared);
-        let place = Place { capture, capture_id, is_shared, pieces: Pieces::new(pieces) };
+        let unwritten = Unwritten::default();
+        let place = Place {
+            capture_id: queue.id,
+            is_shared: self.is_shared,
+            is_scratch: AtomicBool::new(false),
+            unwritten: unwritten.clone(),
+            pieces: Pieces::new(pieces),
+            origin: Origin { capture: Arc::downgrade(&self), arena: self.arena.downgrade() },
+        };
         let resource = Resource::temporary(&self.owner, extent, Box::new(place));
         let buffer = Buffer {
             resource: resource.clone(),
             is_reused,
             may_hold_state: false,
+            unwritten,
             is_written: None,
             first_use: None,
         };
@@ -132,6 +160,7 @@ impl Temporaries {
         live.sort_by_key(|one| Reverse(one.first_use.as_ref().map_or(usize::MAX, |first| first.0)));
         let mut saved = Vec::new();
         for buffer in &live {
+            buffer.unwritten.tell_replays(queue, true);
             if buffer.needs_restoring() {
                 saved.extend(self.restore(queue, buffer)?);
             }
@@ -156,8 +185,19 @@ fn outlives_its_graph() -> Error {
 
 impl Temporary for Place {
     fn capture(&self, queue: &Queue, resource: &Resource, write: bool) -> Result<bool> {
-        let Some(own) = self.capture.upgrade().filter(|_| queue.id == self.capture_id) else {
-            return self.check_other_use(write).map(|()| false);
+        let Some(own) = self.origin.capture.upgrade().filter(|_| queue.id == self.capture_id)
+        else {
+            if self.is_shared {
+                return Err(outlives_its_graph());
+            }
+            if queue.is_capture() {
+                self.unwritten
+                    .tell_replays(queue, write && self.is_scratch.load(Ordering::Relaxed));
+            } else {
+                // We do not see the replays of another library's graph.
+                self.unwritten.set(false);
+            }
+            return Ok(false);
         };
         let State { live, first_uses } = &mut *lock(&own.state);
         let buffer =
@@ -167,15 +207,26 @@ impl Temporary for Place {
             *first_uses += 1;
         }
         *buffer.is_written.get_or_insert(false) |= write;
+        if write {
+            self.unwritten.set(true);
+        }
         Ok(true)
     }
 
-    fn check_other_use(&self, _: bool) -> Result<()> {
-        if self.is_shared { Err(outlives_its_graph()) } else { Ok(()) }
+    fn check_other_use(&self, write: bool) -> Result<()> {
+        if self.is_shared {
+            return Err(outlives_its_graph());
+        }
+        // That sets its state. Any other buffer is written whole by each replay.
+        if write && self.is_scratch.load(Ordering::Relaxed) {
+            self.unwritten.set(false);
+        }
+        self.unwritten.check()
     }
 
     fn may_hold_state(&self, resource: &Resource) {
-        if let Some(own) = self.capture.upgrade()
+        self.is_scratch.store(true, Ordering::Relaxed);
+        if let Some(own) = self.origin.capture.upgrade()
             && let Some(buffer) = lock(&own.state).live.get_mut(&resource.extent.start)
         {
             buffer.may_hold_state = true;
@@ -183,7 +234,7 @@ impl Temporary for Place {
     }
 
     fn owner_dropped(&self, resource: &Arc<Resource>) {
-        let Some(own) = self.capture.upgrade().filter(|_| resource.slot.is_usable()) else {
+        let Some(own) = self.origin.capture.upgrade().filter(|_| resource.slot.is_usable()) else {
             return;
         };
         let (mut state, start) = (lock(&own.state), resource.extent.start);

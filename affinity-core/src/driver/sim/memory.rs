@@ -1,6 +1,7 @@
 //! Simulated memory: who owns each address, and which pending work touches it.
 
 use std::alloc::Layout;
+use std::cell::Cell;
 use std::ops::Range;
 
 use super::schedule::Point;
@@ -21,6 +22,8 @@ pub(super) struct Block {
     /// `None` for pinned memory, which serves every device.
     pub(super) gpu: Option<usize>,
     data: *mut u8,
+    /// How many bytes at its start have a value. The rest takes no host memory until it is used.
+    initialised: Cell<usize>,
     pub(super) bytes: usize,
     pub(super) pool: Option<usize>,
     /// Its free is queued, or it is cached, so later work may not use it.
@@ -60,12 +63,11 @@ impl Block {
         if data.is_null() {
             return Err(out_of_memory());
         }
-        // SAFETY: `data` was just allocated with this size.
-        unsafe { data.write_bytes(POISON, bytes) };
         let touches = Vec::new();
         Ok(Self {
             gpu: Some(gpu),
             data,
+            initialised: Cell::new(0),
             bytes,
             pool,
             freed: false,
@@ -74,6 +76,17 @@ impl Block {
             in_module: false,
             touches,
         })
+    }
+
+    /// Its memory, of which the first `bytes` may then be read.
+    fn data_up_to(&self, bytes: usize) -> *mut u8 {
+        let (start, end) = (self.initialised.get(), bytes.min(self.bytes));
+        if start < end {
+            // SAFETY: the range lies in the block, and no pointer that was handed out reaches it.
+            unsafe { self.data.add(start).write_bytes(POISON, end - start) };
+            self.initialised.set(end);
+        }
+        self.data
     }
 
     pub(super) fn describe(&self) -> Option<String> {
@@ -134,7 +147,10 @@ impl Allocations for Reach<'_> {
             Some(owner) if owner != gpu => {
                 Err(format!("memory of device {owner}, but the kernel runs on device {gpu}"))
             }
-            Some(_) => Ok((start, std::ptr::slice_from_raw_parts_mut(block.data, block.bytes))),
+            Some(_) => Ok((
+                start,
+                std::ptr::slice_from_raw_parts_mut(block.data_up_to(block.bytes), block.bytes),
+            )),
         }
     }
 }
@@ -186,7 +202,8 @@ impl World {
             Block::new(gpu, more + self.blocks.get(&start).map_or(0, |old| old.bytes), None)?;
         if let Some(mut old) = self.blocks.remove(&start) {
             // SAFETY: both are live allocations, the new one is longer, and no work is running.
-            unsafe { block.data.copy_from_nonoverlapping(old.data, old.bytes) };
+            unsafe { block.data.copy_from_nonoverlapping(old.data, old.initialised.get()) };
+            block.initialised = old.initialised.clone();
             block.touches = std::mem::take(&mut old.touches);
         }
         self.blocks.insert(start, block);
@@ -219,7 +236,7 @@ impl World {
         if let Some(block) = self.blocks.get_mut(&address) {
             block.in_module = true;
             // SAFETY: the block was just allocated with at least this size.
-            unsafe { block.data.write_bytes(if zeroed { 0 } else { POISON }, bytes) };
+            unsafe { block.data_up_to(bytes).write_bytes(if zeroed { 0 } else { POISON }, bytes) };
         }
         Ok(address)
     }
@@ -278,6 +295,7 @@ impl World {
             Block {
                 gpu: None,
                 data,
+                initialised: Cell::new(bytes),
                 bytes,
                 pool: None,
                 freed: false,
@@ -331,7 +349,8 @@ impl World {
     /// Where an access lies in this process's memory.
     pub(super) fn host_pointer(&self, access: &Access) -> Option<*mut u8> {
         let start = self.block_of(access)?;
-        Some(self.blocks[&start].data.wrapping_add(usize::try_from(access.address - start).ok()?))
+        let offset = usize::try_from(access.address - start).ok()?;
+        Some(self.blocks[&start].data_up_to(offset + access.bytes).wrapping_add(offset))
     }
 
     /// Checks that the accesses are to live memory of the right devices. `peer` is a second device

@@ -4,7 +4,6 @@ use super::schedule::{Point, Step};
 use super::{Mapping, Pool, World};
 use crate::Result;
 use crate::driver::Access;
-use crate::driver::host::HostWork;
 
 /// What mapped memory comes in multiples of, as on hardware.
 pub(super) const GRANULARITY: usize = 2 << 20;
@@ -70,12 +69,7 @@ impl World {
             pool.used = pool.used + bytes - size;
         }
         self.push(tail, Step::Free(old));
-        self.enqueue(
-            gpu,
-            None,
-            stream,
-            HostWork::new(CALL, [Access { address: new, bytes, write: true }], |_| {}),
-        )?;
+        self.enqueue_allocation(CALL, gpu, stream, Access { address: new, bytes, write: true })?;
         Ok(new)
     }
 

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use super::memory::Reach;
 use super::{IN_HOST_BODY, World, world};
 use crate::Result;
+use crate::driver::Access;
 use crate::driver::RawStream;
 use crate::driver::host::{Collective, HostMemory, HostWork, NextLaunch};
 
@@ -189,6 +190,18 @@ impl World {
         self.queued += 1;
         self.push(tail, Step::Run(work, self.queued));
         Ok(after)
+    }
+
+    /// Other streams must wait for an allocation, though it touches no memory. The stream is not capturing.
+    pub(super) fn enqueue_allocation(
+        &mut self,
+        call: &'static str,
+        gpu: usize,
+        stream: usize,
+        block: Access,
+    ) -> Result<()> {
+        let after = self.enqueue(gpu, None, stream, HostWork::new(call, [], |_| {}))?;
+        self.touch(call, after, &[block])
     }
 
     /// [`World::enqueue`] for any part of a graph.

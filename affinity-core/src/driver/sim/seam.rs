@@ -341,13 +341,7 @@ impl Driver for Sim {
         world.object(CALL, Some(gpu), pool.0, |object| Some(object))?;
         world.tail(CALL, gpu, stream.0)?;
         let address = world.allocate(gpu, bytes, Some(pool.0))?;
-        // Other streams must wait for the allocation itself.
-        world.enqueue(
-            gpu,
-            None,
-            stream.0,
-            HostWork::new(CALL, [writing(address, bytes)], |_| {}),
-        )?;
+        world.enqueue_allocation(CALL, gpu, stream.0, writing(address, bytes))?;
         Ok(address)
     }
 

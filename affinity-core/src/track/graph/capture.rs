@@ -19,8 +19,15 @@ pub(crate) struct CapturedUse {
 
 /// Something with work in a graph that must know of each replay, such as a rank with collectives.
 pub(crate) trait Participant: Any + Send + Sync {
-    /// Calls `launch`, which queues the graph on `queue`, unless it refuses the replay.
-    fn replay(&self, queue: &Queue, launch: &mut dyn FnMut() -> Result<()>) -> Result<()>;
+    /// Refuses a replay on `queue`, before any participant has begun it.
+    fn check(&self, _: &Queue) -> Result<()> {
+        Ok(())
+    }
+
+    /// Calls `launch`, which queues the graph on `queue`.
+    fn replay(&self, _: &Queue, launch: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        launch()
+    }
 }
 
 /// The value of a [`Kind::Capture`].

@@ -15,8 +15,8 @@ use crate::{Error, ErrorKind, Result};
 /// What queues some work.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Call {
-    /// A copy from or to the host. No graph can hold one, so it may come before the captured uses,
-    /// unless the graph changes what it wrote.
+    /// A copy from or to the host. No graph can hold one, so it may leave a result, and may fill a new buffer that
+    /// the graph then only reads.
     HostCopy(&'static str),
     /// Clearing a new buffer, which a graph may then read.
     Zeros,
@@ -52,12 +52,15 @@ struct Escape {
     function: Option<&'static str>,
     /// It writes borrowed memory on the external stream that `capture` was called on.
     is_ported: bool,
+    /// The memory was there before the capture.
+    is_old: bool,
 }
 
 struct Watch {
     /// The capture's stream, and the token's that began it.
     capture: u64,
     origin: Arc<Queue>,
+    epoch: u64,
     function: Option<&'static str>,
     seen: Vec<Seen>,
     /// Where the latest call's uses start.
@@ -104,7 +107,9 @@ pub(in crate::track) fn note<'a, U: std::borrow::Borrow<Use<'a>>>(
         let resource =
             usage.resource().filter(|resource| !matches!(resource.release, Release::Handle(..)))?;
         let is_borrowed = matches!(resource.release, Release::External(_));
-        Some((Resource::identity(resource), usage.range.clone(), usage.write, is_borrowed))
+        // A variable is shared even if its module was loaded in the capture.
+        let epoch = if matches!(resource.release, Release::Module) { 0 } else { resource.epoch };
+        Some((Resource::identity(resource), usage.range.clone(), usage.write, is_borrowed, epoch))
     };
     let buffers: Vec<_> = uses.filter_map(buffer).collect();
     watches(|watches| {
@@ -125,9 +130,14 @@ pub(in crate::track) fn note<'a, U: std::borrow::Borrow<Use<'a>>>(
             let is_on_origin = queue.slot.index == watch.origin.slot.index
                 && queue.stream == watch.origin.stream
                 && matches!(watch.origin.kind, Kind::External(_));
-            for (buffer, range, write, is_borrowed) in buffers.iter().cloned() {
+            for (buffer, range, write, is_borrowed, epoch) in buffers.iter().cloned() {
                 let is_ported = is_on_origin && is_borrowed && write;
-                let escape = Escape { call, function: watch.function, is_ported };
+                let escape = Escape {
+                    call,
+                    function: watch.function,
+                    is_ported,
+                    is_old: epoch < watch.epoch,
+                };
                 watch.seen.push(Seen {
                     buffer,
                     range,
@@ -207,10 +217,17 @@ pub(crate) fn unwatched<R>(set_up: impl FnOnce() -> R) -> R {
 pub(crate) struct Watching(());
 
 impl Watching {
-    pub(crate) fn start(origin: &Queue, capture: &Queue) -> Self {
+    pub(crate) fn start(origin: &Queue, capture: &Queue, epoch: u64) -> Self {
         let (capture, origin) = (capture.id, origin.share());
-        let watch =
-            Watch { capture, origin, function: None, seen: Vec::new(), latest: 0, prune_at: 64 };
+        let watch = Watch {
+            capture,
+            origin,
+            epoch,
+            function: None,
+            seen: Vec::new(),
+            latest: 0,
+            prune_at: 64,
+        };
         watches(|watches| watches.push(watch));
         Self(())
     }
@@ -262,9 +279,10 @@ impl Watch {
         escapes().find_map(|(seen, escape)| {
             let trees = &captured[&seen.buffer.as_ptr()];
             let why = if let Call::HostCopy(_) = escape.call {
-                (seen.write && trees[1].latest(&seen.range).is_some()).then_some(
-                    "the graph changes what it wrote, so the next replay would go on from there",
-                )
+                let is_changed = seen.write && trees[1].latest(&seen.range).is_some();
+                is_changed
+                    .then_some("the graph changes what it wrote, so the next replay would go on from there")
+                    .or(conflict(trees, seen, escape.call).filter(|_| escape.is_old || !seen.write))
             } else {
                 let has_result =
                     seen.write && seen.buffer.strong_count() > 0 && escape.call != Call::Zeros;

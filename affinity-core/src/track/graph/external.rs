@@ -18,6 +18,9 @@ use crate::queue::{Kind, Queue};
 type Held = Arc<dyn Any + Send + Sync>;
 
 pub(crate) struct ExternalGraph {
+    /// The owner may fork the capture to more streams, but handles and temporaries need one order. It drops
+    /// while `outside` still keeps the context.
+    chain: Chain,
     /// An internal stream for what must happen outside the capture, such as allocating. Its id stands
     /// for the graph.
     pub(crate) outside: Arc<Queue>,
@@ -26,8 +29,6 @@ pub(crate) struct ExternalGraph {
     pub(crate) temporaries: OnceLock<Held>,
     /// By address.
     held: Mutex<BTreeMap<usize, Held>>,
-    /// The owner may fork the capture to more streams, but handles and temporaries need one order.
-    chain: Chain,
 }
 
 /// It lives as long as its graph, and keeps nothing else alive.

@@ -52,6 +52,11 @@ impl Replayable {
         this
     }
 
+    #[cfg(feature = "nccl")]
+    pub(crate) fn check(&self) -> Result<()> {
+        self.dropped.get().map_or(Ok(()), |&bytes| Err(stale(bytes)))
+    }
+
     /// [`GraphUses::submit`], unless the graph is stale.
     #[inline]
     pub(crate) fn submit(&self, queue: &Queue, launch: impl FnOnce() -> Result<()>) -> Result<()> {
