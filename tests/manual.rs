@@ -8,19 +8,19 @@ macro_rules! pages {
     )*};
 }
 
-// affinity-macros has attributes.md.
+// scripts/tutorial.py follows tutorial.md.
 pages! {
     readme: "../README.md",
-    architecture: "../docs/contributing/architecture.md",
     collectives: "../docs/collectives.md",
     guarantees: "../docs/guarantees.md",
     guide: "../docs/guide.md",
+    interop: "../docs/interop.md",
     interpreter: "../docs/interpreter.md",
     kernels: "../docs/kernels.md",
     libraries: "../docs/libraries.md",
     mesh: "../docs/mesh.md",
-    migration: "../docs/migration.md",
     performance: "../docs/performance.md",
+    process: "../docs/process.md",
     testing: "../docs/testing.md",
 }
 
@@ -29,12 +29,13 @@ mod tests {
     use std::fs::{read_dir, read_to_string};
     use std::path::{Path, PathBuf};
 
+    fn files(folder: &Path) -> Vec<PathBuf> {
+        let entries = read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+        entries.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()
+    }
+
     fn pages() -> Vec<PathBuf> {
-        read_dir("docs")
-            .unwrap()
-            .map(|entry| entry.unwrap().path())
-            .chain(["./README.md".into()])
-            .collect()
+        [files("docs".as_ref()), vec!["./README.md".into()]].concat()
     }
 
     /// The pieces of `text` that lie between `open` and the next `close`.
@@ -56,19 +57,39 @@ mod tests {
     /// It needs candle, so it is compiled in the example.
     #[test]
     fn the_port_is_the_examples() {
-        let port = between(include_str!("../docs/migration.md"), "```rust,ignore\n", "```")
-            .next()
-            .unwrap();
+        let port =
+            between(include_str!("../docs/interop.md"), "```rust,ignore\n", "```").next().unwrap();
         assert!(include_str!("../examples/candle/src/rms_norm.rs").ends_with(port));
     }
 
     #[test]
     fn every_page_is_compiled_and_listed() {
         let (readme, this) = (include_str!("../README.md"), include_str!("manual.rs"));
-        for page in pages().iter().filter(|page| page.starts_with("docs")) {
-            let name = page.file_name().unwrap().to_str().unwrap();
-            assert!(this.contains(name), "the code of {name} is not compiled");
-            assert!(readme.contains(&format!("(docs/{name})")), "the README does not list {name}");
+        let rustdoc = include_str!("../affinity-core/src/manual.rs");
+        for page in files("docs".as_ref()) {
+            let name = page.file_stem().unwrap().to_str().unwrap();
+            assert!(
+                readme.contains(&format!("({})", page.display())),
+                "the README does not list {name}"
+            );
+            if !page.starts_with("docs/contributing") {
+                assert!(this.contains(&format!("{name}.md")), "the code of {name} is not compiled");
+                assert!(rustdoc.contains(&format!("(\"{name}\")")), "rustdoc does not have {name}");
+            }
+        }
+    }
+
+    #[test]
+    fn every_thread_and_variable_is_listed() {
+        let sources = files("affinity-core/src".as_ref()).into_iter().map(read_to_string);
+        let source: String = sources.map(Result::unwrap).collect();
+        for open in [".name(\"", "spawn(\"", "start(\"", "var_os(\"", "\"AFFINITY_"] {
+            let names = between(&source, open, "\"").filter(|name| !name.contains('='));
+            let names: Vec<_> = names.collect();
+            assert!(!names.is_empty(), "{open}");
+            for name in names {
+                assert!(include_str!("../docs/process.md").contains(&format!("{name}`")), "{name}");
+            }
         }
     }
 
@@ -85,14 +106,20 @@ mod tests {
     }
 
     #[test]
-    fn the_readmes_errors_are_the_compilers() {
+    fn the_errors_shown_are_the_compilers() {
         let readme = include_str!("../README.md");
+        let (guide, tour) =
+            (include_str!("../docs/guide.md"), include_str!("../affinity-core/src/lib.rs"));
+        let tour = tour.replace("//! ", "").replace("//!", "");
+        let wrong_device = "01-wrong-device/buffer_for_your_own_function";
         let cases = [
-            ("E0308", "01-wrong-device/buffer_for_your_own_function"),
-            ("E0277", "17-matching-kernels/element_of_other_type"),
+            (readme, "E0308", wrong_device),
+            (guide, "E0308", wrong_device),
+            (&tour, "E0308", wrong_device),
+            (readme, "E0277", "17-matching-kernels/element_of_other_type"),
         ];
-        for (number, case) in cases {
-            let rest = readme.split_once(&format!("```rust,compile_fail,{number}\n")).unwrap().1;
+        for (page, number, case) in cases {
+            let rest = page.split_once(&format!("compile_fail,{number}\n")).unwrap().1;
             let read = |extension| read_to_string(format!("ui-tests/cases/{case}.{extension}"));
             assert!(read("rs").unwrap().contains(rest.split_once("```").unwrap().0));
             let actual = read("stderr").unwrap().replace(&format!("$DIR/cases/{case}"), "src/main");

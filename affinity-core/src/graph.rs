@@ -154,18 +154,48 @@ impl Drop for OpenCapture<'_> {
     }
 }
 
+/// # Graphs
 impl<const N: usize, S> Device<N, S> {
     /// Records, without running it, the work that `body` queues through the token that it is given.
     ///
-    /// Kernels, library calls, collectives, copies within the device, fills and annotated functions made of those
-    /// can be captured. A buffer allocated in `body` is allocated once, and serves every replay. If it is
-    /// dropped there too, later ones reuse its memory.
-    /// Whatever waits for the device or involves host memory is an error.
+    /// ```
+    /// # affinity_core::configure("sim:1")?;
+    /// # affinity_core::Device::<0>::open()?.run(|gpu| {
+    /// let (x, mut y) = (gpu.upload(&[1, 2])?, gpu.zeros::<u32>(2)?);
+    /// let mut graph = gpu.capture(|gpu| gpu.copy(&x, &mut y))?;
+    /// assert_eq!(gpu.download(&y)?, [0, 0]);
+    /// gpu.replay(&mut graph)?;
+    /// assert_eq!(gpu.download(&y)?, [1, 2]);
+    /// # Ok::<(), affinity_core::Error>(()) })?;
+    /// # Ok::<(), affinity_core::Error>(())
+    /// ```
     ///
-    /// The capture has a stream of its own. Work queued through any other token, on this thread or
-    /// another, runs as usual and is not captured. If such work on this thread leaves a result or has to do
-    /// with the graph's, a replay would miss it, so the result is an error that names it. An error or a panic in
-    /// `body` discards the capture.
+    /// A graph can hold kernels, launchers that take a stream, most library calls, collectives, fills, and copies within the
+    /// device. It cannot hold uploads, downloads, fetches, waits, events, replays or borrowed buffers. Numbers, views and
+    /// branches stay as they were in the capture.
+    ///
+    /// # Buffers that are made in `body`
+    /// Such a buffer is allocated once, and serves every replay. If `body` drops it, later buffers reuse its memory, so a graph
+    /// holds about as much as the eager run does at its peak.
+    ///
+    /// A buffer that outlives `body` holds nothing until the first replay, and reading it before that is an error. Each replay
+    /// clears a [`zeros`](Self::zeros) buffer again. For state that must last from one replay to the next, allocate before the
+    /// capture, or use [`scratch`](Self::scratch) and set it afterwards.
+    ///
+    /// # Work through other tokens
+    /// The capture has a stream of its own. Work that is queued through any other token, such as a method's `self.device`,
+    /// *escapes*: it runs at once, and no replay repeats it. On the capturing thread, an escape is an error if it:
+    ///
+    /// - writes a buffer that the graph uses, or reads a buffer that the graph writes;
+    /// - writes a buffer that outlives `body`, unless it is an upload;
+    /// - writes borrowed memory on the external stream whose token began the capture.
+    ///
+    /// It may make a new table with `upload` or `zeros`, if the graph only reads that. The initialiser of a
+    /// [`PerDevice`](crate::PerDevice) may do anything, and other threads are not watched.
+    ///
+    /// # Errors
+    /// [`Capture`](crate::ErrorKind::Capture), for an escape or for a call that a graph cannot hold. Directly in `body`, most such calls do
+    /// not compile. An error or a panic in `body` discards the capture.
     pub fn capture(
         &self,
         body: impl FnOnce(&Device<N, Capturing>) -> Result<()>,
@@ -230,10 +260,14 @@ impl<const N: usize, S> Device<N, S> {
             .unwrap_or_else(|| unreachable!("only this line and the drop end a capture"))
     }
 
-    /// Queues a graph's work on this token's stream.
+    /// Queues a graph's work on this token's stream. [`Graph`] has an example.
+    ///
+    /// After two replays, a replay's cost does not depend on how many buffers the graph uses. You pay only for buffers
+    /// that other work has touched in between.
     ///
     /// # Errors
-    /// Of kind [`Capture`](crate::ErrorKind::Capture), if one of the graph's buffers has been dropped or replaced.
+    /// [`Capture`](crate::ErrorKind::Capture), if one of the graph's buffers has been dropped or replaced, or waits for the first replay of another
+    /// graph. [`InvalidInput`](crate::ErrorKind::InvalidInput), if a [`Variable`](crate::Variable) was overwritten. Nothing is queued then.
     pub fn replay(&self, graph: &mut Graph<N>) -> Result<()>
     where
         S: Active + NotCapturing,

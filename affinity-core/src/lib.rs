@@ -1,9 +1,44 @@
 //! CUDA on several GPUs, where using the wrong one is a compile error.
 //!
-//! A [`Device<N>`](Device) token and a [`DeviceSlice<N>`](DeviceSlice) carry their device in their
-//! types. [`#[on_device]`](on_device) makes a function's device current on entry and restores the
-//! caller's on exit, and [`#[kernels]`](kernels) turns CUDA kernels into typed functions,
-//! which it checks against their source.
+//! This page is a tour. The [manual] has a [tutorial](manual::tutorial) that starts at `cargo new`, and a
+//! [guide](manual::guide) by task.
+//!
+//! # Devices are in the types
+//!
+//! A [`&Device<N>`](Device) is a *token* for device `N`. A [`DeviceVec<N>`](DeviceVec) owns memory on that device, and derefs to
+//! [`DeviceSlice<N>`](DeviceSlice). [`#[on_device]`](on_device) makes a function's device current on entry, and restores
+//! the caller's device on exit. A buffer of another device does not get in:
+//!
+//! ```compile_fail,E0308
+//! use affinity_core::{Device, DeviceSlice, Result, on_device};
+//!
+//! #[on_device]
+//! fn total(gpu: &Device<0>, x: &DeviceSlice<0>) -> Result<f32> {
+//!     Ok(gpu.download(x)?.iter().sum())
+//! }
+//!
+//! fn main() -> Result<()> {
+//!     let (first, second) = (Device::<0>::open()?, Device::<1>::open()?);
+//!     let x = second.run(|gpu| gpu.upload(&[1.0_f32, 2.0]))?;
+//!     println!("{}", total(first, &x)?); // <- here
+//!     Ok(())
+//! }
+//! ```
+//!
+//! ```text
+//! error[E0308]: mismatched types
+//! 18 |     println!("{}", total(first, &x)?); // <- here
+//!    |                    -----        ^^ expected `&DeviceSlice<0>`, found `&DeviceVec<1>`
+//! ```
+//!
+//! The fix is to copy the buffer across with [`fetch`](Device::fetch). Where devices are counted at run time, their number is
+//! [`ANY`], and each call makes the same check before it queues anything.
+//!
+//! # Kernels are functions
+//!
+//! [`#[kernels]`](kernels) compares each declaration with its CUDA source at `cargo check`, and turns it into a function that
+//! takes only its own device's buffers. With [`configure_default("sim:2")`](configure_default) a program runs on two simulated
+//! devices, unless `AFFINITY_DEVICES` names real ones.
 //!
 //! ```
 //! use affinity_core::{Device, DeviceSlice, Grid, Result, kernels, on_device};
@@ -14,10 +49,10 @@
 //!         if (i < n) y[i] *= a;
 //!     }"#)]
 //! unsafe extern "C" {
-//!     /// The body is the same launch in plain Rust, which the simulator runs.
 //!     #[grid(Grid::for_len(y.len()))]
 //!     safe fn scale(a: f32, y: &mut [f32], #[len(y)] n: u32) {
-//!         y[..n as usize].iter_mut().for_each(|y| *y *= a);
+//!         // Optional: the whole launch in plain Rust, so that the simulator needs no NVRTC.
+//!         y.iter_mut().for_each(|y| *y *= a);
 //!     }
 //! }
 //!
@@ -31,50 +66,68 @@
 //! let device = Device::<0>::open()?;
 //! let mut y = device.run(|gpu| gpu.upload(&[1.0, 2.0]))?;
 //! assert_eq!(double(device, &mut y)?, [2.0, 4.0]);
+//!
+//! // A stream is a token too. It waits for the earlier work on `y` by itself.
+//! let stream = device.new_stream()?;
+//! assert_eq!(double(&stream, &mut y)?, [4.0, 8.0]);
 //! # Ok::<(), affinity_core::Error>(())
 //! ```
 //!
+//! Every call that can fail returns the one [`Error`], whose message names the cause and the fix.
+//!
+//! # Where to go next
+//!
 //! | to | start at |
 //! |---|---|
-//! | choose GPUs | [`configure`], [`Device::open`], [`Device::pick`], [`ANY`] |
+//! | choose GPUs | [`configure`], [`Device::open`], [`Device::pick`] |
 //! | move data | [`Device::upload`], [`Device::download`], [`Device::fetch`], [`PinnedVec`] |
-//! | overlap work | [`Stream`], [`Event`], [`Graph`], [`Device::synchronize_async`] |
-//! | keep state per device | [`PerDevice`], [`on_each_device`] |
-//! | call cuBLAS and its siblings | `Device::blas` and the like, each with its feature; the [`handle`] pool |
-//! | run collectives | the `nccl` module |
-//! | split a model over GPUs | the `mesh` module |
+//! | overlap work, or launch it as a graph | [`Stream`], [`Graph`], [`Device::download_async`] |
+//! | keep state for each device | [`PerDevice`], [`on_each_device`] |
 //! | call other CUDA code | [`#[launchers]`](launchers), [`Device::with_raw`], [`interop`] |
-//! | test without a GPU | the `sim` module |
+//! | learn what this crate does to a process | [`manual::process`] |
 //!
-//! Every fallible call returns this crate's [`Error`]. Unless its kind is
-//! [`DeviceLost`](ErrorKind::DeviceLost) or [`Process`](ErrorKind::Process), the device is as usable
-//! afterwards as before. After an aborted collective, though, waits for results fail until its
-//! communicator is dropped.
+//! # Features
+//!
+//! | feature | adds |
+//! |---|---|
+//! | `sim` (default) | the simulator, and the module `sim` to steer it |
+//! | `cublas` (default), `cublaslt` | the modules `blas` and `blas_lt`, whose handles come from the [`handle`] pool |
+//! | `cudnn`, `cufft`, `curand`, `cusolver`, `cusparse` | the modules `dnn`, `fft`, `rand`, `solver` and `sparse` |
+//! | `nccl` | collectives in the module `nccl`, and tensor parallelism in `mesh` |
+//! | `tracing`, `nvtx` | a span, or a profiler range, for each annotated call |
+//!
+//! Each library is loaded at its first use, so a build needs no CUDA toolkit.
 
 mod alloc;
 mod base;
 mod context;
-mod device;
 mod driver;
-mod graph;
 mod health;
-pub mod interop;
 mod kernel;
-mod libraries;
-mod memory;
-#[cfg(feature = "nccl")]
-pub mod mesh;
-#[cfg(feature = "nccl")]
-pub mod nccl;
 mod nvrtc;
 mod queue;
-mod raw;
 mod registry;
+mod staging;
+mod track;
+
+// Rustdoc lists the methods of `Device` in this order.
+mod device;
+mod memory;
+mod stream;
+mod graph;
+mod libraries;
+#[cfg(feature = "nccl")]
+pub mod nccl;
+mod properties;
+mod raw;
+pub mod interop;
+
+#[cfg(all(doc, not(doctest)))]
+pub mod manual;
+#[cfg(feature = "nccl")]
+pub mod mesh;
 #[cfg(feature = "sim")]
 pub mod sim;
-mod staging;
-mod stream;
-mod track;
 
 #[doc(hidden)]
 #[path = "support/mod.rs"]

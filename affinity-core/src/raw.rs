@@ -142,6 +142,7 @@ impl<const N: usize> fmt::Debug for Raw<'_, N> {
     }
 }
 
+/// # Call other CUDA code
 impl<const N: usize, S> Device<N, S> {
     /// Runs `body` with this device's context current, and with its stream and buffers' addresses at
     /// hand, to call C++ kernels or other libraries.
@@ -164,6 +165,8 @@ impl<const N: usize, S> Device<N, S> {
     ///     })
     /// }
     /// ```
+    ///
+    /// `body` keeps conflicting replays out, so it must not wait for another thread's replay of a graph that uses its buffers.
     #[inline]
     pub fn with_raw<'a, R>(&'a self, body: impl FnOnce(&Raw<'a, N>) -> Result<R>) -> Result<R>
     where

@@ -1,3 +1,4 @@
+//! <span class="stab portability">feature <code>sim</code></span>
 //! Steering and questioning the simulator, from your own tests.
 //!
 //! Ask for it with `AFFINITY_DEVICES=sim:4`, or [`configure`](crate::configure)`("sim:4")`. It is

@@ -6,6 +6,7 @@ mod each;
 #[cfg(test)]
 mod fuzz;
 mod kernels;
+mod manual;
 mod on_device;
 #[cfg(test)]
 mod refusals;
@@ -42,4 +43,11 @@ pub fn derive_device_value(item: TokenStream) -> TokenStream {
 #[proc_macro]
 pub fn expand_each(input: TokenStream) -> TokenStream {
     each::expand(input.into()).into()
+}
+
+/// The text of a page of `affinity-core`'s manual.
+#[doc(hidden)]
+#[proc_macro]
+pub fn manual_page(input: TokenStream) -> TokenStream {
+    manual::page(input.into()).unwrap_or_else(syn::Error::into_compile_error).into()
 }

@@ -1,8 +1,5 @@
 //! Runs the examples in the macros' documentation.
 
-#[doc = include_str!("../../docs/attributes.md")]
-mod manual {}
-
 #[doc = include_str!("../../affinity-macros/docs/on_device.md")]
 mod on_device {}
 

@@ -32,7 +32,7 @@ pub enum ErrorKind {
     DeviceLost,
     /// This process is a forked child, or is exiting.
     Process,
-    /// The operation cannot be part of a graph capture.
+    /// The operation cannot be part of a graph capture, or a graph cannot be replayed.
     Capture,
     /// An NVIDIA library, or one of its functions, is not installed.
     MissingLibrary,
@@ -51,6 +51,10 @@ pub enum ErrorKind {
 /// A failure, with a message that names the cause and the fix.
 ///
 /// `Debug` prints the message too, so `unwrap` and a `main` that returns `Result` read well.
+///
+/// The device stays usable after any error, unless its kind is [`DeviceLost`](ErrorKind::DeviceLost) or
+/// [`Process`](ErrorKind::Process). After an aborted collective, waits for the device's results fail until the communicator is
+/// dropped. A failure in a `Drop` comes from the device's next [`synchronize`](crate::Device::synchronize).
 pub struct Error(Box<Details>);
 
 struct Details {

@@ -22,6 +22,9 @@ static CHANGES: Mutex<Changes, SET_UP> =
 /// memory needs, and opens to each the other's default pool, which holds cudarc's. These settings are
 /// shared with all CUDA code in the process: its allocations get slower, as they are mapped on the
 /// peer too, and its own `cuCtxEnablePeerAccess` answers that access is already enabled.
+///
+/// Other pools, and PyTorch's expandable segments, are never opened. Without this call, two slots that have no pools open
+/// their contexts to each other, unless one of those is another library's.
 pub fn enable_all_peer_access() {
     ASKED_FOR_ALL.store(true, Ordering::Relaxed);
 }

@@ -4,11 +4,10 @@ mod each;
 mod held;
 pub(crate) mod observe;
 pub(crate) mod per_device;
-mod properties;
+pub(crate) mod token;
 pub(crate) mod scope;
 pub(crate) mod state;
 pub(crate) mod tagged;
-pub(crate) mod token;
 pub(crate) mod value;
 
 pub use each::on_each_device;

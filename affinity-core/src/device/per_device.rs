@@ -46,6 +46,9 @@ impl<V: DeviceValue> PerDevice<V> {
     /// `init` may use a thread pool whose other jobs want this value. So that they cannot deadlock, a
     /// job on `init`'s own thread runs its own `init`, and so does one that has waited for five
     /// seconds. The first value made is kept.
+    ///
+    /// # Errors
+    /// Those of `init`. [`InvalidInput`](crate::ErrorKind::InvalidInput) if the value is a `Mutex` that this thread has locked already.
     pub fn get_or_try_init<const N: usize, S>(
         &self,
         gpu: &Device<N, S>,

@@ -52,9 +52,21 @@ impl<'a, const N: usize> Scope<'a, N> {
     }
 }
 
+/// # Bind it
 impl<const N: usize, S> Device<N, S> {
     /// Runs `body` with this device current, then restores whatever was current before, also on a
     /// panic. It is the closure form of [`#[on_device]`](crate::on_device).
+    ///
+    /// ```
+    /// # use affinity_core::{Device, current_device};
+    /// # affinity_core::configure("sim:2")?;
+    /// let x = Device::<1>::open()?.run(|gpu| {
+    ///     assert_eq!(current_device(), Some(1));
+    ///     gpu.upload(&[1, 2, 3])
+    /// })?;
+    /// assert_eq!((x.len(), current_device()), (3, None));
+    /// # Ok::<(), affinity_core::Error>(())
+    /// ```
     ///
     /// # Panics
     /// If the driver refuses to bind the device, as in a forked child: `body` must never run on

@@ -38,6 +38,30 @@ use crate::{ANY, Error, ErrorKind, Result};
 /// assert_eq!(total(device, &x)?, 3.0);
 /// # Ok::<(), affinity_core::Error>(())
 /// ```
+///
+/// # Methods by task
+///
+/// | task | start at |
+/// |---|---|
+/// | [open a device](#open-a-device) and [bind it](#bind-it) | [`open`](Self::open), [`pick`](Self::pick), [`run`](Self::run) |
+/// | [upload and download](#upload-and-download) | [`upload`](Self::upload), [`download`](Self::download) |
+/// | [allocate and fill](#allocate-and-fill) | [`scratch`](Self::scratch), [`zeros`](Self::zeros), [`fill`](Self::fill) |
+/// | copy [within the device](#copy-within-the-device), or [from another](#copy-from-another-device) | [`copy`](Self::copy), [`fetch`](Self::fetch) |
+/// | [copy without blocking](#copy-without-blocking) | [`download_async`](Self::download_async), [`pinned`](Self::pinned) |
+/// | use [streams](#streams) and [events](#events) | [`new_stream`](Self::new_stream), [`synchronize`](Self::synchronize) |
+/// | use [graphs](#graphs) | [`capture`](Self::capture), [`replay`](Self::replay) |
+/// | watch [the memory pool](#the-memory-pool), or ask for [properties](#properties) | [`memory_use`](Self::memory_use), [`name`](Self::name) |
+/// | [call other CUDA code](#call-other-cuda-code), or [work with cudarc](#work-with-cudarc-and-raw-memory) | [`with_raw`](Self::with_raw), [`from_cudarc`](Self::from_cudarc) |
+///
+/// # Errors that any method can give
+///
+/// | kind | cause |
+/// |---|---|
+/// | [`WrongDevice`](crate::ErrorKind::WrongDevice) | the token is a `Device<ANY>`, and an argument belongs to another device; nothing was queued |
+/// | [`Capture`](crate::ErrorKind::Capture) | the stream is being captured, and a graph cannot hold this call |
+/// | [`DeviceLost`](crate::ErrorKind::DeviceLost) | a kernel has faulted, or other code has reset the device |
+/// | [`Process`](crate::ErrorKind::Process) | this is a forked child, or `main` has returned |
+/// | [`Driver`](crate::ErrorKind::Driver) | the driver refused a call |
 #[repr(transparent)]
 pub struct Device<const N: usize, S = Idle> {
     state: PhantomData<S>,
@@ -50,6 +74,7 @@ unsafe impl<const N: usize, S: AnyThread> Sync for Device<N, S> {}
 // A panic leaves a device as usable as it was.
 impl<const N: usize, S> std::panic::RefUnwindSafe for Device<N, S> {}
 
+/// # Open a device
 impl<const N: usize> Device<N> {
     /// A slot's own token, for a user. The caller sees to it that `N` is that slot or `ANY`.
     #[inline]
@@ -62,6 +87,18 @@ impl<const N: usize> Device<N> {
     ///
     /// It touches that GPU only and leaves nothing bound. The token's stream is shared by all
     /// threads, and is ordered with CUDA's legacy NULL stream.
+    ///
+    /// ```
+    /// # affinity_core::configure("sim:2")?;
+    /// let device = affinity_core::Device::<1>::open()?;
+    /// println!("slot {} is a {}", device.slot(), device.name());
+    /// # Ok::<(), affinity_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`NoDriver`](crate::ErrorKind::NoDriver) on a machine with no usable driver, as the simulator is never used unasked.
+    /// [`NoSuchDevice`](crate::ErrorKind::NoSuchDevice) if the [device map](crate::configure) has no such slot, and
+    /// [`Configuration`](crate::ErrorKind::Configuration) if a setting in the environment is malformed.
     #[inline]
     pub fn open() -> Result<&'static Self> {
         registry::root(N).map(|root| Self::of_slot(root.slot))
@@ -70,6 +107,18 @@ impl<const N: usize> Device<N> {
 
 impl Device<ANY> {
     /// [`open`](Self::open), for a slot chosen at run time.
+    ///
+    /// ```
+    /// # use affinity_core::{Device, ErrorKind};
+    /// # affinity_core::configure("sim:2")?;
+    /// let x = Device::pick(1)?.run(|gpu| gpu.upload(&[1, 2]))?;
+    /// let error = Device::pick(0)?.run(|gpu| gpu.download(&x)).unwrap_err();
+    /// assert_eq!(error.kind(), ErrorKind::WrongDevice);
+    /// # Ok::<(), affinity_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// Those of [`open`](Self::open).
     pub fn pick(slot: usize) -> Result<&'static Self> {
         registry::root(slot).map(|root| Self::of_slot(root.slot))
     }
@@ -80,6 +129,7 @@ impl Device<ANY> {
     }
 }
 
+/// # Convert a token
 impl<const N: usize, S> Device<N, S> {
     /// The caller sees to it that `N` is the queue's slot or `ANY`.
     #[inline]

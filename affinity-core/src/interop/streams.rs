@@ -162,6 +162,7 @@ fn check_fixed<const N: usize>(have: usize) -> Result<()> {
     if N == ANY || N == have { Ok(()) } else { Err(mismatch(have, N)) }
 }
 
+/// # Work with cudarc and raw memory
 impl<const N: usize> Device<N> {
     /// A token whose work goes to a cudarc stream, if that is on device `N` or `N` is [`ANY`].
     ///

@@ -36,7 +36,9 @@ dimensions! {
 
 /// How many blocks a launch has, how many threads each, and how much dynamic shared memory.
 ///
-/// The launch checks it against the device and the kernel. A grid with no blocks does nothing if one of the
+/// The launch checks it against the device and the kernel. Shared memory beyond 48 KiB needs no further step.
+///
+/// A grid with no blocks does nothing if one of the
 /// launch's buffers is empty, or if it has none. Otherwise it is an error, as the buffers would be left unprocessed.
 ///
 /// ```

@@ -23,12 +23,30 @@ use crate::{Active, Buffer, Device, DeviceSlice, NotCapturing, Result, Waiting};
 /// Up to this size a download is copied out of its chunk at once, which is quicker than waking a thread.
 const SHORT: usize = 128 << 10;
 
+/// # Copy without blocking
 impl<const N: usize, S> Device<N, S> {
     /// [`download`](Self::download) without blocking the thread, on any executor.
     ///
     /// If the device faults, the future wakes with the error. A large one is staged like a
     /// `download`, by [threads other than the task's](crate::set_copy_threads). Where the system cannot
     /// pin memory, it awaits the stream's earlier work, and each poll after that blocks for up to 2 MiB.
+    ///
+    /// ```
+    /// use affinity_core::{Device, Result, on_device};
+    ///
+    /// #[on_device]
+    /// async fn echo(gpu: &Device<0>, request: &[u32]) -> Result<Vec<u32>> {
+    ///     let x = gpu.upload(request)?;
+    ///     gpu.download_async(&x).await
+    /// }
+    ///
+    /// # affinity_core::configure("sim:1")?;
+    /// assert_eq!(pollster::block_on(echo(Device::open()?, &[1, 2]))?, [1, 2]);
+    /// # Ok::<(), affinity_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// The future gives those of [`download`](Self::download).
     pub fn download_async<'a, T: Pod>(
         &'a self,
         source: &'a (impl Buffer<N, T> + ?Sized),

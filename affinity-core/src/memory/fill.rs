@@ -56,6 +56,17 @@ unsafe fn fill(queue: &Queue, address: u64, bytes: usize, value: &[u8]) -> Resul
 
 impl<const N: usize, S> Device<N, S> {
     /// Allocates `len` elements, all of whose bytes are zero.
+    ///
+    /// ```
+    /// # affinity_core::configure("sim:1")?;
+    /// # affinity_core::Device::<0>::open()?.run(|gpu| {
+    /// assert_eq!(gpu.download(&gpu.zeros::<f32>(2)?)?, [0.0, 0.0]);
+    /// # Ok::<(), affinity_core::Error>(()) })?;
+    /// # Ok::<(), affinity_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// Those of [`scratch`](Self::scratch).
     pub fn zeros<T: Pod>(&self, len: usize) -> Result<DeviceVec<N, T>>
     where
         S: Active,
@@ -65,6 +76,16 @@ impl<const N: usize, S> Device<N, S> {
     }
 
     /// Queues setting every byte of `target` to zero.
+    ///
+    /// ```
+    /// # affinity_core::configure("sim:1")?;
+    /// # affinity_core::Device::<0>::open()?.run(|gpu| {
+    /// let mut x = gpu.upload(&[1, 2])?;
+    /// gpu.zero(&mut x)?;
+    /// assert_eq!(gpu.download(&x)?, [0, 0]);
+    /// # Ok::<(), affinity_core::Error>(()) })?;
+    /// # Ok::<(), affinity_core::Error>(())
+    /// ```
     pub fn zero<T: Pod>(&self, target: &mut (impl BufferMut<N, T> + ?Sized)) -> Result<()>
     where
         S: Active,
@@ -73,6 +94,16 @@ impl<const N: usize, S> Device<N, S> {
     }
 
     /// Queues setting every element of `target` to `value`.
+    ///
+    /// ```
+    /// # affinity_core::configure("sim:1")?;
+    /// # affinity_core::Device::<0>::open()?.run(|gpu| {
+    /// let mut x = gpu.zeros(3)?;
+    /// gpu.fill(&mut x.slice_mut(1..), 0.5)?;
+    /// assert_eq!(gpu.download(&x)?, [0.0, 0.5, 0.5]);
+    /// # Ok::<(), affinity_core::Error>(()) })?;
+    /// # Ok::<(), affinity_core::Error>(())
+    /// ```
     pub fn fill<T: Pod>(&self, target: &mut (impl BufferMut<N, T> + ?Sized), value: T) -> Result<()>
     where
         S: Active,

@@ -4,9 +4,23 @@ use crate::base::size::same_length;
 use crate::track::graph::escape::Call;
 use crate::{Active, Buffer, BufferMut, Device, DeviceSlice, DeviceVec, Result};
 
+/// # Copy within the device
 impl<const N: usize, S> Device<N, S> {
     /// Queues a copy between two buffers of this device and of equal length.
     /// [`fetch_into`](Self::fetch_into) copies from another device.
+    ///
+    /// ```
+    /// # affinity_core::configure("sim:1")?;
+    /// # affinity_core::Device::<0>::open()?.run(|gpu| {
+    /// let (x, mut y) = (gpu.upload(&[1, 2])?, gpu.zeros(3)?);
+    /// gpu.copy(&x, &mut y.slice_mut(..2))?;
+    /// assert_eq!(gpu.download(&y)?, [1, 2, 0]);
+    /// # Ok::<(), affinity_core::Error>(()) })?;
+    /// # Ok::<(), affinity_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`LengthMismatch`](crate::ErrorKind::LengthMismatch) if the lengths differ.
     pub fn copy<T>(
         &self,
         source: &(impl Buffer<N, T> + ?Sized),
@@ -46,6 +60,20 @@ impl<const N: usize, S> Device<N, S> {
     }
 
     /// A new buffer with the same contents, on this device.
+    ///
+    /// ```
+    /// # affinity_core::configure("sim:1")?;
+    /// # affinity_core::Device::<0>::open()?.run(|gpu| {
+    /// let mut x = gpu.upload(&[1, 2])?;
+    /// let saved = gpu.duplicate(&x)?;
+    /// gpu.zero(&mut x)?;
+    /// assert_eq!(gpu.download(&saved)?, [1, 2]);
+    /// # Ok::<(), affinity_core::Error>(()) })?;
+    /// # Ok::<(), affinity_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory) if the device has no room, even after its pool has been trimmed.
     pub fn duplicate<T>(&self, source: &(impl Buffer<N, T> + ?Sized)) -> Result<DeviceVec<N, T>>
     where
         S: Active,

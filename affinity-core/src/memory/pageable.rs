@@ -14,6 +14,7 @@ use crate::{Active, Buffer, BufferMut, Device, DeviceSlice, DeviceVec, NotCaptur
 const UPLOAD: &str = "an upload";
 pub(super) const DOWNLOAD: &str = "a download";
 
+/// # Upload and download
 impl<const N: usize, S> Device<N, S> {
     /// Does a copy, and is finished with the host's side when it returns.
     ///
@@ -29,12 +30,23 @@ impl<const N: usize, S> Device<N, S> {
 
     /// Copies a slice to a new buffer on this device. The slice is free again when this returns.
     ///
-    /// A large one is staged through pinned memory [by a few threads](crate::set_copy_threads). The
-    /// call may wait for the stream's earlier work, or return before the data has arrived. To be sure
+    /// ```
+    /// # affinity_core::configure("sim:1")?;
+    /// # affinity_core::Device::<0>::open()?.run(|gpu| {
+    /// let x = gpu.upload(&[1.0_f32, 2.0, 3.0])?;
+    /// assert_eq!(x.len(), 3);
+    /// # Ok::<(), affinity_core::Error>(()) })?;
+    /// # Ok::<(), affinity_core::Error>(())
+    /// ```
+    ///
+    /// The call may wait for the stream's earlier work, or return before the data has arrived. To be sure
     /// of overlapping a copy with kernels, use [`upload_pinned`](Self::upload_pinned).
     ///
-    /// A GPU with pageable memory access reads a small one from a copy. The call waits for the stream
-    /// if such copies already hold 64 MiB.
+    /// A slice of 2 MiB or more is staged through pinned memory [by a few threads](crate::set_copy_threads). A GPU with
+    /// pageable memory access reads a smaller slice from a copy, and the call waits for the stream if such copies already hold 64 MiB.
+    ///
+    /// # Errors
+    /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory) if the device has no room, even after its pool has been trimmed.
     pub fn upload<T: Pod>(&self, source: &[T]) -> Result<DeviceVec<N, T>>
     where
         S: Active + NotCapturing,
@@ -45,6 +57,19 @@ impl<const N: usize, S> Device<N, S> {
     }
 
     /// [`upload`](Self::upload) into a buffer of equal length.
+    ///
+    /// ```
+    /// # affinity_core::configure("sim:1")?;
+    /// # affinity_core::Device::<0>::open()?.run(|gpu| {
+    /// let mut x = gpu.zeros(4)?;
+    /// gpu.upload_into(&[7, 8], &mut x.slice_mut(2..))?;
+    /// assert_eq!(gpu.download(&x)?, [0, 0, 7, 8]);
+    /// # Ok::<(), affinity_core::Error>(()) })?;
+    /// # Ok::<(), affinity_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`LengthMismatch`](crate::ErrorKind::LengthMismatch) if the lengths differ.
     pub fn upload_into<T: Pod>(
         &self,
         source: &[T],
@@ -63,6 +88,21 @@ impl<const N: usize, S> Device<N, S> {
     }
 
     /// Copies a buffer to a new `Vec`, after the work that writes it. It blocks until then.
+    ///
+    /// ```
+    /// # affinity_core::configure("sim:1")?;
+    /// # affinity_core::Device::<0>::open()?.run(|gpu| {
+    /// let x = gpu.upload(&[1, 2, 3])?;
+    /// assert_eq!(gpu.download(&x.slice(1..))?, [2, 3]);
+    /// # Ok::<(), affinity_core::Error>(()) })?;
+    /// # Ok::<(), affinity_core::Error>(())
+    /// ```
+    ///
+    /// A buffer of 1 MiB or more is staged through pinned memory [by a few threads](crate::set_copy_threads).
+    ///
+    /// # Errors
+    /// A wait is where earlier work's failures show: [`DeviceLost`](crate::ErrorKind::DeviceLost) after a kernel's fault, or the error of
+    /// a collective that was aborted. [`OutOfMemory`](crate::ErrorKind::OutOfMemory) if the host has no room.
     pub fn download<T: Pod>(&self, source: &(impl Buffer<N, T> + ?Sized)) -> Result<Vec<T>>
     where
         S: Active + NotCapturing,
@@ -78,6 +118,19 @@ impl<const N: usize, S> Device<N, S> {
     }
 
     /// [`download`](Self::download) into a slice of equal length.
+    ///
+    /// ```
+    /// # affinity_core::configure("sim:1")?;
+    /// # affinity_core::Device::<0>::open()?.run(|gpu| {
+    /// let mut host = [0; 2];
+    /// gpu.download_into(&gpu.upload(&[1, 2])?, &mut host)?;
+    /// assert_eq!(host, [1, 2]);
+    /// # Ok::<(), affinity_core::Error>(()) })?;
+    /// # Ok::<(), affinity_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`LengthMismatch`](crate::ErrorKind::LengthMismatch) if the lengths differ. Otherwise those of `download`.
     pub fn download_into<T: Pod>(
         &self,
         source: &(impl Buffer<N, T> + ?Sized),

@@ -34,12 +34,14 @@ pub(super) fn prepare_fetch<T>(queue: &Queue, source: &DeviceSlice<ANY, T>) -> R
     Ok(true)
 }
 
+/// # Copy from another device
 impl<const N: usize, S> Device<N, S> {
     /// Copies a buffer of any device to a new one on this device. It is the explicit way across.
     ///
     /// It does not block the host. The copy waits for earlier writes to `source`, and later writes
-    /// and the free wait for it. Only the first one between two devices blocks briefly, to test that
-    /// route with a small copy on streams of its own.
+    /// and the free wait for it. Only the first fetch between two devices blocks briefly, to test that
+    /// route with a small copy, as some systems lose peer copies without an error. If the test fails, the
+    /// access is taken back and fetches go through the host.
     ///
     /// It is direct where the GPUs have peer access that passes the test, unless
     /// `AFFINITY_PEER_ACCESS` is `off`. Memory that another library allocated goes through the host
@@ -54,6 +56,11 @@ impl<const N: usize, S> Device<N, S> {
     /// assert_eq!(back, [1, 2, 3]);
     /// # Ok::<(), affinity_core::Error>(())
     /// ```
+    ///
+    /// # Errors
+    /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory) if the device has no room, even after its pool has been trimmed.
+    /// [`DeviceLost`](crate::ErrorKind::DeviceLost) if either device has faulted. [`Driver`](crate::ErrorKind::Driver) if the test copy is lost over
+    /// peer access that other code has enabled, which we never take back.
     pub fn fetch<const M: usize, T: Pod>(
         &self,
         source: &(impl Buffer<M, T> + ?Sized),
@@ -67,6 +74,9 @@ impl<const N: usize, S> Device<N, S> {
     }
 
     /// [`fetch`](Self::fetch) into a buffer of this device and of equal length.
+    ///
+    /// # Errors
+    /// [`LengthMismatch`](crate::ErrorKind::LengthMismatch) if the lengths differ.
     pub fn fetch_into<const M: usize, T: Pod>(
         &self,
         source: &(impl Buffer<M, T> + ?Sized),

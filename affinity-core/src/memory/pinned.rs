@@ -20,6 +20,7 @@ use crate::{Active, Device, Error, Result};
 /// Keep these and reuse them, as pinning takes about 0.4 ms per MiB. Unpinning would wait for queued
 /// kernels and hold up other threads' copies. So one that is dropped while our streams are busy stays pinned
 /// until they are idle, and serves [`pinned`](Device::pinned) meanwhile. Beyond 1 GiB of those, a drop waits.
+/// We cannot see the work on another library's streams, so a drop waits for that too.
 ///
 /// Where the driver does not support `cuMemHostRegister`, the memory stays pageable. Copies are
 /// still right, but slower, and may block when they are queued.
@@ -97,6 +98,22 @@ impl<T> fmt::Debug for PinnedVec<T> {
 impl<const N: usize, S> Device<N, S> {
     /// Allocates `len` zeroed elements of pinned host memory. It serves every device, and is made
     /// through this one so that no other gets a context.
+    ///
+    /// ```
+    /// # affinity_core::configure("sim:1")?;
+    /// # affinity_core::Device::<0>::open()?.run(|gpu| {
+    /// let (mut batch, mut x) = (gpu.pinned::<u32>(2)?, gpu.scratch(2)?);
+    /// for step in 0..3 {
+    ///     batch.fill(step);
+    ///     batch = gpu.upload_pinned(batch, &mut x)?.wait()?;
+    /// }
+    /// assert_eq!(gpu.download(&x)?, [2, 2]);
+    /// # Ok::<(), affinity_core::Error>(()) })?;
+    /// # Ok::<(), affinity_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory) if the host cannot pin that much.
     pub fn pinned<T: Pod>(&self, len: usize) -> Result<PinnedVec<T>>
     where
         S: Active,

@@ -107,6 +107,7 @@ impl Pitched {
     }
 }
 
+/// # Copy rows with gaps
 impl<const N: usize, S> Device<N, S> {
     /// [`upload_into`](Self::upload_into) for [rows with gaps between them](Pitched).
     pub fn upload_pitched<T: Pod>(

@@ -119,6 +119,11 @@ impl<T: Pod + Send + Sync> PinnedSource<T> for Arc<PinnedVec<T>> {}
 impl<const N: usize, S> Device<N, S> {
     /// Queues a copy from pinned memory to a buffer of equal length, and returns at once.
     /// [The error holds the memory.](crate::Error::recover)
+    ///
+    /// [`Transfer`] has an example.
+    ///
+    /// # Errors
+    /// [`LengthMismatch`](crate::ErrorKind::LengthMismatch) if the lengths differ.
     pub fn upload_pinned<T: Pod, H: PinnedSource<T>>(
         &self,
         source: H,
@@ -139,6 +144,11 @@ impl<const N: usize, S> Device<N, S> {
 
     /// Queues a copy from a buffer to pinned memory of equal length, and returns at once.
     /// [The error holds the memory.](crate::Error::recover)
+    ///
+    /// [`Transfer`] has an example.
+    ///
+    /// # Errors
+    /// [`LengthMismatch`](crate::ErrorKind::LengthMismatch) if the lengths differ.
     pub fn download_pinned<T: Pod + Send + Sync>(
         &self,
         source: &(impl Buffer<N, T> + ?Sized),

@@ -1,3 +1,4 @@
+//! <span class="stab portability">feature <code>nccl</code></span>
 //! Tensor parallelism over a number of GPUs that is known only at run time, checked by the compiler.
 //!
 //! A [`Mesh`] is a group of ranks, and a value on it has one part on each. [`each!`] calls an ordinary

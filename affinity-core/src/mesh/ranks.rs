@@ -55,7 +55,8 @@ impl Drop for Shared {
 impl Mesh {
     /// A mesh of [all devices](Device::all) of this process. Rank `i` is on slot `i`.
     ///
-    /// `timeout` limits the wait for peers in each collective, with the work since the last one, and each replay.
+    /// `timeout` limits the wait for peers in each collective, with the work that is queued ahead of it, and each replay.
+    /// It does not run while nothing is queued, so an idle mesh never times out. A mesh with one rank has no timeout.
     pub fn all(timeout: Duration) -> Result<Self> {
         Self::for_devices(&Device::all()?, timeout)
     }

@@ -29,7 +29,8 @@ use crate::{
 /// | [`group.member(..)?`](super::Group::member), given either | on the same stream, when the group ends | likewise |
 ///
 /// All ranks must make matching calls in the same order, empty ones too. A mismatch is an error that names both
-/// calls: always within a process, and between processes at least when a call is new or captured.
+/// calls: always within a process, and between processes [at least when a call is new or captured](super#when-calls-are-compared).
+/// A wrong length, rank or device is an error before anything is queued, and the communicator stays usable.
 ///
 /// A call is ordered with every other use of its buffers, so a kernel or a download simply sees the result.
 ///
@@ -57,6 +58,7 @@ pub struct Nccl<'a, const N: usize, S = Bound, M = OnStream> {
 }
 
 impl<const N: usize, S> Device<N, S> {
+    /// <span class="stab portability">feature <code>nccl</code></span>
     /// A communicator's calls, on this token's stream. The token may be idle, as each call binds its device.
     #[inline]
     pub fn nccl<'a>(&'a self, communicator: &'a Communicator<N>) -> Result<Nccl<'a, N, S>> {

@@ -26,7 +26,11 @@ use crate::{ANY, Device, Result};
 /// call that they have under way may end with its garbage and no error.
 ///
 /// Dropping waits for queued calls, for about the timeout at most, so that peers get their data. A graph
-/// that holds its calls keeps the rank alive.
+/// that holds its calls keeps the rank alive. NCCL then gets up to 5 s to free the rank. That is put off while one of our
+/// captures runs on the device of any of the communicator's ranks in this process, as it would break the capture.
+///
+/// If a call fails while it is being queued, and NCCL's abort takes over 30 s, the device is lost until the process
+/// restarts. Do not free that call's borrowed buffers.
 #[repr(transparent)]
 pub struct Communicator<const N: usize>(Rank);
 

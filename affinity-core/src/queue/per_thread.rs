@@ -11,6 +11,7 @@ use super::Queue;
 use super::chain::Chain;
 use crate::Result;
 use crate::base::slot_table::SlotTable;
+use crate::context::holds::Hold;
 use crate::context::slot::Slot;
 use crate::driver::RawStream;
 
@@ -55,7 +56,9 @@ fn wait_at_threads_end(slot: &'static Slot) {
     }
 }
 
-fn wait_for_own_stream(slot: &Slot) {
+fn wait_for_own_stream(slot: &'static Slot) {
+    // The thread may have no token left, and the context must not be released under the call.
+    let _hold: Hold = slot.hold();
     let (driver, stream) = (slot.driver, RawStream::PER_THREAD);
     // SAFETY: this thread's stream lives as long as the thread, and `run_in_drop` binds its context.
     slot.run_in_drop(|| unsafe {

@@ -114,6 +114,9 @@ pub(crate) fn map() -> Result<&'static Map> {
 /// | `"0,0"` | two slots on one GPU, each with a context of its own |
 /// | `"sim:4"` | four simulated devices |
 ///
+/// GPU numbers are the driver's, after `CUDA_VISIBLE_DEVICES`. A map has at most 64 slots. The first slot on a GPU has its
+/// primary context, and any other slot there gets a new context.
+///
 /// It fails if the map is malformed or names a GPU that is not there, which fixes nothing, or if a
 /// different map is already fixed. Applications choose the map; a library takes a
 /// [`&Device<N>`](crate::Device).

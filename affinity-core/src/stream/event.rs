@@ -81,6 +81,7 @@ impl<const N: usize> fmt::Debug for Event<N> {
     }
 }
 
+/// # Events
 impl<const N: usize, S> Device<N, S> {
     /// Makes an event that has not been recorded yet.
     pub fn new_event(&self) -> Result<Event<N>> {

@@ -1,8 +1,5 @@
 //! Streams and events for users, and waiting for them.
 
-pub(crate) mod event;
-pub(crate) mod waiting;
-
 use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
@@ -17,7 +14,10 @@ use crate::{ANY, Active, Device, Error, NotCapturing, Result, Waiting};
 /// on it.
 ///
 /// Buffers are ordered between streams for you: reads wait for writes, and writes and frees wait for
-/// both. Clones are the same stream. Dropping the last one does not wait, and queued work still runs.
+/// both. Streams can work on separate parts of a buffer at the same time. The first time a second stream uses the
+/// buffer, it waits once for the first stream's queued work.
+///
+/// Clones are the same stream. Dropping the last one does not wait, and queued work still runs.
 ///
 /// ```
 /// # use affinity_core::Device;
@@ -74,8 +74,11 @@ impl<const N: usize> fmt::Debug for Stream<N> {
     }
 }
 
+/// # Streams
 impl<const N: usize, S> Device<N, S> {
     /// Makes a stream that is ordered with no other, CUDA's legacy NULL stream included.
+    ///
+    /// [`Stream`] has an example.
     pub fn new_stream(&self) -> Result<Stream<N>>
     where
         S: NotCapturing,
@@ -107,6 +110,21 @@ impl<const N: usize, S> Device<N, S> {
     /// Blocks until this token's stream has finished its work. Other streams are not waited for.
     ///
     /// It also reports a driver call that failed in a `Drop` on this device, if there was one.
+    ///
+    /// ```
+    /// # affinity_core::configure("sim:1")?;
+    /// # affinity_core::Device::<0>::open()?.run(|gpu| {
+    /// let mut x = gpu.zeros(1 << 20)?;
+    /// let start = std::time::Instant::now();
+    /// gpu.fill(&mut x, 1.0_f32)?;
+    /// gpu.synchronize()?;
+    /// println!("the fill took {:?}", start.elapsed());
+    /// # Ok::<(), affinity_core::Error>(()) })?;
+    /// # Ok::<(), affinity_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`DeviceLost`](crate::ErrorKind::DeviceLost) after a kernel's fault, the error of a collective that was aborted, or that of a `Drop`.
     pub fn synchronize(&self) -> Result<()>
     where
         S: Active + NotCapturing,
@@ -141,3 +159,7 @@ impl<const N: usize, S> Device<N, S> {
         })
     }
 }
+
+// Last, so that rustdoc lists events after streams.
+pub(crate) mod event;
+pub(crate) mod waiting;

@@ -1,4 +1,4 @@
-//! The limits of the reader, which `docs/kernels.md` states.
+//! The limits of the reader, which the documentation of `#[kernels]` states.
 
 /// Of a block's files together.
 pub const SOURCE_BYTES: usize = 16 << 20;

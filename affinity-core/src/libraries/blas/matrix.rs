@@ -112,11 +112,27 @@ impl<const N: usize, S: Active> Blas<'_, N, S> {
     /// Queues a matrix product, or a [batch](Gemm::batch) of them.
     ///
     /// The result has the inputs' type, or is `f32` from `f16` or `bf16`, or `i32` from `i8`. Where Rust cannot infer
-    /// which is meant, name the buffer's type, as in `gpu.scratch::<f16>(len)`.
+    /// which is meant, name the buffer's type, as in `gpu.scratch::<f16>(len)`. The inputs' type is never inferred from the result.
+    ///
+    /// ```
+    /// # use affinity_core::blas::Gemm;
+    /// # affinity_core::configure("sim:1")?;
+    /// # affinity_core::Device::<0>::open()?.run(|gpu| {
+    /// let (a, b) = (gpu.upload(&[1.0_f32, 2.0])?, gpu.upload(&[3.0, 4.0])?);
+    /// let mut c = gpu.scratch(1)?;
+    /// gpu.blas()?.gemm(Gemm::new(1, 1, 2), &a, &b, &mut c)?;
+    /// assert_eq!(gpu.download(&c)?, [11.0]);
+    /// # Ok::<(), affinity_core::Error>(()) })?;
+    /// # Ok::<(), affinity_core::Error>(())
+    /// ```
     ///
     /// For `i8`, the stored rows of `a` and `b`, their leading dimensions and their strides are multiples of
     /// 4, and `alpha` and `beta` are whole. A row-major `a` is not transposed, nor a column-major `b`.
     /// With a `k` below 128, transpose the other: cuBLAS otherwise needs a call for each 16 rows of a row-major result.
+    ///
+    /// # Errors
+    /// [`LengthMismatch`](crate::ErrorKind::LengthMismatch) if a buffer is too short for its matrix. [`InvalidInput`](crate::ErrorKind::InvalidInput) if the shape
+    /// breaks those rules, or a size does not fit in 32 bits. Nothing is queued then.
     #[inline]
     pub fn gemm<T: Input<C>, C: Output>(
         &self,

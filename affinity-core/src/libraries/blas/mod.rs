@@ -1,3 +1,4 @@
+//! <span class="stab portability">feature <code>cublas</code></span>
 //! cuBLAS: vectors and dense matrices. Start at [`Device::blas`].
 //!
 //! ```
@@ -59,8 +60,15 @@ pub struct Blas<'a, const N: usize, S = Bound> {
 
 library_value!(Blas, mode);
 
+/// # NVIDIA's libraries
 impl<const N: usize, S> Device<N, S> {
+    /// <span class="stab portability">feature <code>cublas</code></span>
     /// cuBLAS on this token's stream. The first call loads the library.
+    ///
+    /// [The module](crate::blas) has an example.
+    ///
+    /// # Errors
+    /// [`MissingLibrary`](crate::ErrorKind::MissingLibrary) if the system's loader finds no copy that the driver can run.
     #[inline]
     pub fn blas(&self) -> Result<Blas<'_, N, S>>
     where

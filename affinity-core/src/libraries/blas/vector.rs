@@ -34,7 +34,7 @@ impl<const N: usize, S> Blas<'_, N, S> {
         })
     }
 
-    /// Queues `x *= alpha`.
+    /// Queues `x *= alpha`. It only multiplies, so a NaN stays when `alpha` is zero.
     #[inline]
     pub fn scal<T: Float>(&self, alpha: T, x: &mut (impl BufferMut<N, T> + ?Sized)) -> Result<()> {
         let x = x.as_device_slice_mut();

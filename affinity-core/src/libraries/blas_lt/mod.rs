@@ -1,3 +1,4 @@
+//! <span class="stab portability">feature <code>cublaslt</code></span>
 //! cuBLASLt: matrix products with a fused bias or activation, and in fp8. Start at [`Device::blas_lt`].
 //!
 //! ```
@@ -49,6 +50,7 @@ pub struct BlasLt<'a, const N: usize, S = Bound> {
 library_value!(BlasLt);
 
 impl<const N: usize, S> Device<N, S> {
+    /// <span class="stab portability">feature <code>cublaslt</code></span>
     /// cuBLASLt on this token's stream. The first call loads the library.
     pub fn blas_lt(&self) -> Result<BlasLt<'_, N, S>>
     where

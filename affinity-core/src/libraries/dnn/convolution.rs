@@ -177,6 +177,13 @@ fn choose(api: &Api, object: &Object<Api>, operands: &[Descriptor; 4]) -> Result
 
 impl<const N: usize, S: Active> Dnn<'_, N, S> {
     /// Queues a forward convolution into `y`, whose shape is [`Conv2d::output`].
+    ///
+    /// It picks among the algorithms that need at most 256 MiB of workspace.
+    ///
+    /// # Errors
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) for a shape that `output` refuses, or a stride or a dilation beyond 2^31 - 1. cuDNN itself refuses
+    /// a few `f32` convolutions whose padded input has over 2^30 elements. That error is of kind [`Library`](crate::ErrorKind::Library), leaves the device
+    /// usable, and is not predicted by the simulator.
     pub fn conv2d<T: Float>(
         &self,
         shape: Conv2d,

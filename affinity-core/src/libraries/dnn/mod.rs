@@ -1,3 +1,4 @@
+//! <span class="stab portability">feature <code>cudnn</code></span>
 //! cuDNN 9: convolution and softmax. Start at [`Device::dnn`].
 //!
 //! ```
@@ -50,6 +51,7 @@ pub struct Dnn<'a, const N: usize, S = Bound> {
 library_value!(Dnn);
 
 impl<const N: usize, S> Device<N, S> {
+    /// <span class="stab portability">feature <code>cudnn</code></span>
     /// cuDNN on this token's stream. The first call loads the library.
     pub fn dnn(&self) -> Result<Dnn<'_, N, S>>
     where
@@ -62,6 +64,9 @@ impl<const N: usize, S> Device<N, S> {
 impl<'a, const N: usize, S: Active> Dnn<'a, N, S> {
     /// Queues the softmax of each row of `x` into `y`. A row has `width` elements, which is at most
     /// 2^31 - 256.
+    ///
+    /// All rows together have at most 2^31 - 1 elements. Beyond either limit cuDNN 9 overflows, as measured on an H100, so
+    /// such a shape is an error on the simulator too.
     pub fn softmax<T: Float>(
         &self,
         width: usize,

@@ -1,3 +1,4 @@
+//! <span class="stab portability">feature <code>cufft</code></span>
 //! cuFFT: Fourier transforms. Start at [`Plan`] or [`RealPlan`].
 //!
 //! A complex number is a `[T; 2]` of its real and imaginary parts. No transform is scaled: a forward

@@ -15,11 +15,18 @@ use crate::{ANY, Active, Buffer, BufferMut, Device, Float, NotCapturing, Raw, Re
 /// It owns a work area, so it is used through `&mut`. It may go to any thread and any stream of its
 /// device, and its uses are ordered. Dropping it waits for them. To keep one per device, use a
 /// [`PerDevice<Mutex<Plan<ANY>>>`](crate::PerDevice).
+///
+/// A graph keeps the plans that it uses alive. Making a plan waits while one of our captures runs on its device, and is an
+/// error after two seconds. Captures of other libraries are not waited for, and making or dropping a plan may break them.
+/// A plan that such a graph has outlived is destroyed by the next [`release_idle`](crate::handle::release_idle), or when
+/// another plan is made.
 #[repr(transparent)]
 pub struct Plan<const N: usize, T = f32>(Untyped, PhantomData<T>);
 
 /// A [`Plan`] between real signals and the first `columns / 2 + 1` columns of their spectra. The
 /// other columns follow by symmetry.
+///
+/// `inverse` works on a copy of its input, which cuFFT would overwrite.
 #[repr(transparent)]
 pub struct RealPlan<const N: usize, T = f32>(Untyped, PhantomData<T>);
 

@@ -11,6 +11,9 @@ use crate::{Error, Result};
 ///
 /// It starts as one product of dense, row-major matrices, with `alpha` 1 and `beta` 0. A buffer may
 /// be longer than its matrix.
+///
+/// With `beta` at zero, `C` may hold anything beforehand, NaN included, and with `alpha` at zero so may `A` and `B`. With `alpha` or
+/// `k` at zero, `C` is scaled by `beta`, and `matmul` still adds its bias.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[must_use]
 pub struct Gemm {

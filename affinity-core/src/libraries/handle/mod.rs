@@ -4,6 +4,18 @@
 //! context. Each device's pool grows to the most calls that were ever under way at once, and by
 //! the handles that graphs use. A thread's exit takes nothing from it.
 //!
+//! - A stream gets the handle that it used last, if that is idle. When a handle changes streams, the new stream waits for the
+//!   handle's earlier work. One thread that feeds two streams in turn has one handle, so its library calls do not overlap.
+//! - A graph's handles serve no eager call, so that its replays wait for no other work. The graphs that are captured from one
+//!   stream get at most eight handles of a kind, and further graphs share those and take turns. Another library's graphs never share.
+//! - Each cuBLAS and cuBLASLt handle has a workspace of 32 MiB from compute capability 9.0 on, and 4 MiB below it.
+//! - A pooled call inside a `with_raw` closure gets another handle. What the closure has set is put back, except for the settings
+//!   that tune floating-point emulation in newer cuBLAS and cuSOLVER. Those have no effect until a math mode or an environment
+//!   variable turns emulation on, so code that does that should set them too.
+//! - Outside cuBLAS, a view that is not aligned to 16 bytes costs a copy.
+//!
+//! To pool another library's handles, implement [`Handle`] and keep a [`Pool`] in a `static`:
+//!
 //! ```
 //! use std::cell::Cell;
 //!
@@ -168,6 +180,8 @@ pub fn count<const N: usize, S>(device: &Device<N, S>) -> Result<usize> {
 /// It waits for their work and destroys them, which frees their memory. That is put off until a
 /// running capture ends. A handle that a graph uses is not counted, and goes when the graph does, or
 /// for another library's graph at the first call after that.
+///
+/// Do not call it while another library captures a graph, as it may break that capture.
 pub fn release_idle<const N: usize, S>(device: &Device<N, S>) -> Result<usize> {
     let slot = device.queue().slot;
     slot.check().map(|()| handles::release_idle(slot))

@@ -1,4 +1,7 @@
+//! <span class="stab portability">feature <code>curand</code></span>
 //! cuRAND: random numbers. Start at [`Generator`].
+//!
+//! A seed and a sequence of calls give the same numbers on any thread or stream. The simulator's numbers differ from a GPU's.
 
 mod api;
 #[cfg(feature = "sim")]

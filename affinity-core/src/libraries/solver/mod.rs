@@ -1,3 +1,4 @@
+//! <span class="stab portability">feature <code>cusolver</code></span>
 //! cuSOLVER: dense linear systems. Start at [`Device::solver`].
 //!
 //! ```
@@ -47,6 +48,7 @@ pub struct Solver<'a, const N: usize, S = Bound> {
 library_value!(Solver);
 
 impl<const N: usize, S> Device<N, S> {
+    /// <span class="stab portability">feature <code>cusolver</code></span>
     /// cuSOLVER on this token's stream. The first call loads the library.
     pub fn solver(&self) -> Result<Solver<'_, N, S>>
     where
@@ -85,6 +87,8 @@ impl<'a, const N: usize, S: Active> Solver<'a, N, S> {
     /// `a` is row-major and `n` by `n`, and only its upper triangle is read. `b` holds any number of
     /// right-hand sides, one after another. The call waits for the factorization. If `A` is not
     /// positive definite, the error is [`Numerical`](ErrorKind::Numerical) and `b` is unchanged.
+    ///
+    /// `a` is left as it is. A NaN in it may only show as NaN in the solution.
     pub fn cholesky_solve<T: Float>(
         &self,
         n: usize,

@@ -11,6 +11,10 @@ const CALL: &str = "Csr::new";
 /// A matrix in compressed sparse rows on device `N`.
 ///
 /// Its indices are checked when it is made and cannot change afterwards. Its values can.
+///
+/// It also stores each entry's row, in 4 more bytes, and `spmv` gives cuSPARSE those coordinates. In CUDA 13.0, cuSPARSE's
+/// kernel for row offsets reads shared memory that it has not written when a tile has 32 rows. It can then add a sum to
+/// the wrong row, or write past the result. A raw call with [`indices`](Self::indices) has that risk.
 #[repr(C)]
 pub struct Csr<const N: usize, T = f32> {
     columns: usize,

@@ -1,3 +1,4 @@
+//! <span class="stab portability">feature <code>cusparse</code></span>
 //! cuSPARSE: a sparse matrix times a vector. Start at [`Csr::new`] and [`Device::sparse`].
 //!
 //! ```
@@ -60,6 +61,7 @@ pub struct Sparse<'a, const N: usize, S = Bound> {
 library_value!(Sparse);
 
 impl<const N: usize, S> Device<N, S> {
+    /// <span class="stab portability">feature <code>cusparse</code></span>
     /// cuSPARSE on this token's stream. The first call loads the library.
     pub fn sparse(&self) -> Result<Sparse<'_, N, S>>
     where

@@ -2,6 +2,7 @@
 
 use crate::{Device, Result};
 
+/// # Properties
 impl<const N: usize, S> Device<N, S> {
     /// The GPU's product name, such as `NVIDIA H100 80GB HBM3`.
     pub fn name(&self) -> &'static str {
