@@ -1,63 +1,61 @@
 //! The manual, as it is in the repository's `docs/`. This module exists only in the documentation.
 
-use affinity_macros::manual_page;
-
 /// From `cargo new` to a kernel on several devices, with no GPU.
 ///
-#[doc = manual_page!("tutorial")]
+#[doc = affinity_macros::manual_page!("tutorial")]
 pub mod tutorial {}
 
 /// Devices, memory, streams, async code and graphs, by task.
 ///
-#[doc = manual_page!("guide")]
+#[doc = affinity_macros::manual_page!("guide")]
 pub mod guide {}
 
 /// Your `.cu` files and host launchers.
 ///
-#[doc = manual_page!("kernels")]
+#[doc = affinity_macros::manual_page!("kernels")]
 pub mod kernels {}
 
 /// cuBLAS and its siblings.
 ///
-#[doc = manual_page!("libraries")]
+#[doc = affinity_macros::manual_page!("libraries")]
 pub mod libraries {}
 
 /// A model on any number of GPUs.
 ///
-#[doc = manual_page!("mesh")]
+#[doc = affinity_macros::manual_page!("mesh")]
 pub mod mesh {}
 
 /// NCCL, on streams and in graphs.
 ///
-#[doc = manual_page!("collectives")]
+#[doc = affinity_macros::manual_page!("collectives")]
 pub mod collectives {}
 
 /// Working beside cudarc, candle, C++ and PyTorch.
 ///
-#[doc = manual_page!("interop")]
+#[doc = affinity_macros::manual_page!("interop")]
 pub mod interop {}
 
 /// Testing your code without a GPU.
 ///
-#[doc = manual_page!("testing")]
+#[doc = affinity_macros::manual_page!("testing")]
 pub mod testing {}
 
 /// What the simulator catches in kernels.
 ///
-#[doc = manual_page!("interpreter")]
+#[doc = affinity_macros::manual_page!("interpreter")]
 pub mod interpreter {}
 
 /// What is caught, and what is not.
 ///
-#[doc = manual_page!("guarantees")]
+#[doc = affinity_macros::manual_page!("guarantees")]
 pub mod guarantees {}
 
 /// Threads, handlers, kept memory and environment variables.
 ///
-#[doc = manual_page!("process")]
+#[doc = affinity_macros::manual_page!("process")]
 pub mod process {}
 
 /// What calls cost.
 ///
-#[doc = manual_page!("performance")]
+#[doc = affinity_macros::manual_page!("performance")]
 pub mod performance {}

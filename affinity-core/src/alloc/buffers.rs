@@ -71,7 +71,7 @@ fn retry<R>(slot: &Slot, bytes: usize, mut attempt: impl FnMut() -> Result<R>) -
         }
         attempt()
     };
-    let outcome = match attempt_after(|slot| trim(slot)) {
+    let outcome = match attempt_after(trim) {
         // Idle handles go last, as the next library call makes them again.
         Err(error) if is_out_of_memory(&error) => attempt_after(|slot| {
             handles::release_idle(slot);

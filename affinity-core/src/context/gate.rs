@@ -165,7 +165,9 @@ impl Drop for Closed {
         let postponed = std::mem::take(&mut state.postponed);
         (state.is_cleaning_up, state.is_stuck) = (true, false);
         self.0.synchronizing(state, || {
-            postponed.into_iter().for_each(|clean_up| self.0.when_open(clean_up));
+            for clean_up in postponed {
+                self.0.when_open(clean_up);
+            }
             lock(&self.0.state).is_cleaning_up = false;
         });
     }

@@ -165,6 +165,7 @@ pub(crate) trait Host: Sync {
     fn enqueue(&self, stream: RawStream, work: HostWork) -> Result<()>;
     /// Queues or captures work that waits for other devices. Other streams run meanwhile. A capture
     /// is refused if any of `shared`, the memory that NCCL would register with its peers, is mapped.
+    #[cfg_attr(not(feature = "nccl"), expect(dead_code))]
     fn enqueue_collective(
         &self,
         name: &'static str,
@@ -173,10 +174,14 @@ pub(crate) trait Host: Sync {
         next_launch: NextLaunch,
     ) -> Result<()>;
     /// Makes a stand-in for a library's handle on the current device.
+    #[cfg_attr(not(any(feature = "_library", feature = "nccl")), expect(dead_code))]
     fn create_object(&self, name: &'static str) -> Result<usize>;
     /// Starts a call on a handle. Refused under another device, or during another call.
+    #[cfg_attr(not(feature = "_library"), expect(dead_code))]
     fn enter_object(&self, name: &'static str, object: usize) -> Result<()>;
     /// Ends the call that `enter_object` started.
+    #[cfg_attr(not(feature = "_library"), expect(dead_code))]
     fn leave_object(&self, object: usize);
+    #[cfg_attr(not(any(feature = "_library", feature = "nccl")), expect(dead_code))]
     fn destroy_object(&self, name: &'static str, object: usize) -> Result<()>;
 }

@@ -147,6 +147,7 @@ pub(crate) enum Place {
 
 /// A range of device memory that a piece of work reads, or reads and writes.
 #[derive(Clone, Copy, Debug)]
+#[allow(dead_code, reason = "only collectives and the simulator ask")]
 pub(crate) struct Access {
     pub(crate) address: u64,
     pub(crate) bytes: usize,

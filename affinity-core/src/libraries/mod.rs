@@ -55,9 +55,8 @@ mod status;
     feature = "cublaslt",
     feature = "cudnn",
     feature = "cusolver",
-    feature = "cusparse",
-    feature = "nccl"
+    feature = "cusparse"
 ))]
-pub(crate) mod value;
+mod value;
 
 pub use element::Float;

@@ -21,4 +21,4 @@ macro_rules! library_value {
         }
     };
 }
-pub(crate) use library_value;
+pub(super) use library_value;

@@ -70,7 +70,10 @@ impl<const N: usize> std::panic::RefUnwindSafe for Stream<N> {}
 
 impl<const N: usize> fmt::Debug for Stream<N> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Stream").field("device", &self.slot()).field("id", &self.0.id).finish()
+        f.debug_struct("Stream")
+            .field("device", &self.slot())
+            .field("id", &self.0.id)
+            .finish_non_exhaustive()
     }
 }
 

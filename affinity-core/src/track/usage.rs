@@ -71,7 +71,8 @@ impl<'a> Use<'a> {
         }
     }
 
-    /// The same range, for a host body.
+    /// The same range, with no tracking.
+    #[allow(dead_code, reason = "only collectives and the simulator ask")]
     pub(crate) fn access(&self) -> crate::driver::Access {
         let bytes = usize::try_from(self.range.end - self.range.start).unwrap_or(usize::MAX);
         crate::driver::Access { address: self.range.start, bytes, write: self.write }

@@ -86,7 +86,7 @@ impl Server {
                     _ => {}
                 },
                 (Step::RunOutOfMemory, _) => {
-                    drop(gpu.scratch::<u8>(2 * gpu.total_memory()).unwrap_err())
+                    drop(gpu.scratch::<u8>(2 * gpu.total_memory()).unwrap_err());
                 }
                 (Step::DropBuffer, place) => *place = None,
                 (Step::DropGraph, _) => self.graphs[graph] = None,

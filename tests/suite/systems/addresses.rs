@@ -29,13 +29,9 @@ fn work_with_few_addresses() -> Outcome {
     let pages: u64 =
         std::fs::read_to_string("/proc/self/statm")?.split(' ').next().unwrap().parse()?;
     let most = pages * 4096 + std::env::var(ROOM)?.parse::<u64>()?;
-    // SAFETY: it only reads the limits.
-    assert_eq!(
-        unsafe {
-            libc::setrlimit(libc::RLIMIT_AS, &libc::rlimit { rlim_cur: most, rlim_max: most })
-        },
-        0
-    );
+    let limit = libc::rlimit { rlim_cur: most, rlim_max: most };
+    // SAFETY: it only reads `limit`.
+    assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_AS, &raw const limit) }, 0);
     varied_work(first())?;
     first().run(|gpu| {
         let mut x = gpu.zeros::<u8>(8 << 20)?;

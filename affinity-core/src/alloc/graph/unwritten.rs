@@ -50,7 +50,10 @@ impl Participant for InGraph {
 
     fn replay(&self, _: &Queue, launch: &mut dyn FnMut() -> Result<()>) -> Result<()> {
         launch()?;
-        std::mem::take(&mut *lock(&self.0)).into_values().for_each(|(buffer, _)| buffer.set(false));
+        let buffers = std::mem::take(&mut *lock(&self.0));
+        for (buffer, _) in buffers.into_values() {
+            buffer.set(false);
+        }
         Ok(())
     }
 }

@@ -26,12 +26,12 @@ impl ExternalUses {
         write: bool,
     ) {
         let uses = &mut self.0[usize::from(write)];
-        match uses.iter_mut().rev().find(|one| one.replays.as_ptr() == Arc::as_ptr(replays)) {
-            Some(one) => one.range = one.range.start.min(range.start)..one.range.end.max(range.end),
-            None => {
-                uses.retain(|one| one.replays.strong_count() > 0);
-                uses.push(ExternalUse { replays: Arc::downgrade(replays), range: range.clone() });
-            }
+        let known = uses.iter_mut().rev().find(|one| one.replays.as_ptr() == Arc::as_ptr(replays));
+        if let Some(one) = known {
+            one.range = one.range.start.min(range.start)..one.range.end.max(range.end);
+        } else {
+            uses.retain(|one| one.replays.strong_count() > 0);
+            uses.push(ExternalUse { replays: Arc::downgrade(replays), range: range.clone() });
         }
     }
 
