@@ -64,8 +64,8 @@ TYPES = {
     "float": "f32",
     "double": "f64",
     "void": "c_void",
-    "void*": "Scalar Comm Stream CUstream CUcontext CUevent CUgraph CUgraphExec nvrtcProgram "
-    "CUfunction CUmemoryPool CUmodule CUgraphNode CUhostFn CUuserObject",
+    "void*": "Scalar Comm Stream CUstream Context RawStream RawEvent RawGraph CUgraph nvrtcProgram "
+    "RawFunction RawPool RawModule CUgraphNode CUhostFn CUuserObject",
     "Bytes<8>": "CUmemLocation",
     "Bytes<12>": "CUmemAccessDesc",
     "Bytes<16>": "CUuuid",

@@ -279,7 +279,7 @@ impl<const N: usize, S> Device<N, S> {
         // `submit` binds and orders.
         let mut launch = || unsafe {
             for &DeviceCopy { to, from, bytes } in &graph.saved {
-                queue.slot.driver.copy(to, from, bytes, queue.stream)?;
+                queue.copy(to, from, bytes)?;
             }
             queue.slot.driver.launch_graph(graph.raw, queue.stream)
         };

@@ -23,7 +23,8 @@ use shape::Shape;
 macro_rules! handles {
     ($($(#[$doc:meta])* $name:ident,)*) => {$(
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        #[repr(transparent)]
         pub(crate) struct $name(pub(crate) usize);
     )*};
 }
@@ -138,11 +139,24 @@ pub(crate) enum Pattern {
     U32(u32),
 }
 
-/// Where one side of a pitched copy starts.
+/// Where one side of a copy starts.
 #[derive(Clone, Copy)]
 pub(crate) enum Place {
     Host(*mut u8),
     Device(u64),
+    /// Either side of a copy between two contexts.
+    Peer(u64, Context),
+}
+
+impl Place {
+    #[inline]
+    pub(crate) fn offset(self, bytes: usize) -> Self {
+        match self {
+            Self::Host(host) => Self::Host(host.wrapping_add(bytes)),
+            Self::Device(address) => Self::Device(address + bytes as u64),
+            Self::Peer(address, context) => Self::Peer(address + bytes as u64, context),
+        }
+    }
 }
 
 /// A range of device memory that a piece of work reads, or reads and writes.
@@ -324,44 +338,8 @@ pub(crate) trait Driver: Sync {
 
     unsafe fn memset(&self, to: u64, value: Pattern, count: usize, stream: RawStream)
     -> Result<()>;
-    unsafe fn copy_in(
-        &self,
-        to: u64,
-        from: *const u8,
-        bytes: usize,
-        stream: RawStream,
-    ) -> Result<()>;
-    unsafe fn copy_out(
-        &self,
-        to: *mut u8,
-        from: u64,
-        bytes: usize,
-        stream: RawStream,
-    ) -> Result<()>;
-    unsafe fn copy(&self, to: u64, from: u64, bytes: usize, stream: RawStream) -> Result<()>;
-    unsafe fn copy_peer(
-        &self,
-        to: (u64, Context),
-        from: (u64, Context),
-        bytes: usize,
-        stream: RawStream,
-    ) -> Result<()>;
-    /// `shape` is not empty, and its pitches are within [`Properties::max_pitch`].
-    unsafe fn copy_pitched(
-        &self,
-        to: Place,
-        from: Place,
-        shape: Shape,
-        stream: RawStream,
-    ) -> Result<()>;
-    /// Likewise, within the limits of both GPUs.
-    unsafe fn copy_peer_pitched(
-        &self,
-        to: (u64, Context),
-        from: (u64, Context),
-        shape: Shape,
-        stream: RawStream,
-    ) -> Result<()>;
+    /// `shape` is not empty, and is contiguous or has pitches within [`Properties::max_pitch`]. At most one side is the host.
+    unsafe fn copy(&self, to: Place, from: Place, shape: Shape, stream: RawStream) -> Result<()>;
 
     /// `image` is PTX, or a well-formed cubin or fatbin.
     unsafe fn load_module(&self, image: &[u8]) -> Result<RawModule>;

@@ -120,7 +120,7 @@ impl<T: Pod> Variable<T> {
         // A replay takes no turn, so the claims change while the submission keeps replays out.
         let replaced = queue.submit(Call::HostCopy("writing a variable"), &uses, || {
             // SAFETY: both have the size of a `T` and are apart, and `submit` binds and orders.
-            unsafe { queue.slot.driver.copy(to, from, bytes.len(), queue.stream) }?;
+            unsafe { queue.copy(to, from, bytes.len()) }?;
             Ok(claims.write(queue, stamp, audience))
         })?;
         Ok(Written { claims, replaced, _writing: writing })

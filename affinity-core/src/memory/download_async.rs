@@ -76,9 +76,8 @@ async fn download_async<const N: usize, T: Pod>(
     // Each part that is under way shares the target, so that this future may be dropped at any time.
     let target = Arc::new(HostBlock::of_vec(host::with_capacity::<T>(source.len())?));
     let all = source.cast::<u8>()?;
-    let (device, shape) = (all.address(), Shape::contiguous(all.len()));
-    let plan =
-        Plan::new(HostCopy { host: target.start.as_ptr(), device, shape, to_device: false }, 0);
+    let shape = Shape::contiguous(all.len());
+    let plan = Plan::new(HostCopy::download(target.start.as_ptr(), all.address(), shape), 0);
     let is_short = all.len() <= SHORT;
     chunks::reclaim();
 

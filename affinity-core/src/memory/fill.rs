@@ -48,7 +48,7 @@ unsafe fn fill(queue: &Queue, address: u64, bytes: usize, value: &[u8]) -> Resul
     while filled < bytes {
         let more = filled.min(bytes - filled);
         // SAFETY: both halves lie in the range, and do not overlap.
-        unsafe { driver.copy(address + filled as u64, address, more, stream) }?;
+        unsafe { queue.copy(address + filled as u64, address, more) }?;
         filled += more;
     }
     Ok(())

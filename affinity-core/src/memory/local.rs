@@ -49,14 +49,8 @@ impl<const N: usize, S> Device<N, S> {
         let uses = [source.read_by(self)?, target.written_by(self)?];
         same_length("copy", source.len(), target_len)?;
         let queue = self.queue();
-        queue.submit(call, &uses, || {
-            if bytes == 0 {
-                Ok(())
-            } else {
-                // SAFETY: both ranges are `bytes` long and the borrows keep them apart. `submit` binds and orders.
-                unsafe { queue.slot.driver.copy(to, from, bytes, queue.stream) }
-            }
-        })
+        // SAFETY: both ranges are `bytes` long and the borrows keep them apart. `submit` binds and orders.
+        queue.submit(call, &uses, || unsafe { queue.copy(to, from, bytes) })
     }
 
     /// A new buffer with the same contents, on this device.

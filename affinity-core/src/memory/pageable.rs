@@ -82,9 +82,13 @@ impl<const N: usize, S> Device<N, S> {
         let (device, bytes, len) = (target.address(), target.bytes(), target.len());
         let usage = target.written_by(self)?;
         same_length("upload_into", source.len(), len)?;
-        let (host, shape) = (source.as_ptr().cast_mut().cast(), Shape::contiguous(bytes));
-        // SAFETY: both sides are `bytes` long, and an upload only reads the host's.
-        unsafe { self.copy_plain(usage, HostCopy { host, device, shape, to_device: true }) }
+        // SAFETY: both sides are `bytes` long.
+        unsafe {
+            self.copy_plain(
+                usage,
+                HostCopy::upload(source.as_ptr(), device, Shape::contiguous(bytes)),
+            )
+        }
     }
 
     /// Copies a buffer to a new `Vec`, after the work that writes it. It blocks until then.
@@ -149,14 +153,8 @@ impl<const N: usize, S> Device<N, S> {
     /// # Safety
     /// `target` has room for the elements.
     unsafe fn download_to<T: Pod>(&self, source: &DeviceSlice<N, T>, target: *mut T) -> Result<()> {
-        let usage = source.read_by(self)?;
-        let (device, shape) = (source.address(), Shape::contiguous(source.bytes()));
+        let copy = HostCopy::download(target, source.address(), Shape::contiguous(source.bytes()));
         // SAFETY: both sides are as long as the source.
-        unsafe {
-            self.copy_plain(
-                usage,
-                HostCopy { host: target.cast(), device, shape, to_device: false },
-            )
-        }
+        unsafe { self.copy_plain(source.read_by(self)?, copy) }
     }
 }

@@ -5,6 +5,7 @@ use bytemuck::Pod;
 use super::connect::connect;
 use super::peer_copy::copy_across;
 use crate::base::size::same_length;
+use crate::driver::shape::Shape;
 use crate::queue::Queue;
 use crate::{ANY, Active, Buffer, BufferMut, Device, DeviceSlice, DeviceVec, NotCapturing, Result};
 
@@ -20,18 +21,27 @@ pub enum Route {
     Host,
 }
 
-/// Checks and connects the source's device, which is not `queue`'s. False if there is nothing to copy.
-pub(super) fn prepare_fetch<T>(queue: &Queue, source: &DeviceSlice<ANY, T>) -> Result<bool> {
+/// Checks and connects the source's device, which is not `queue`'s, and queues the copy.
+///
+/// # Safety
+/// The rows lie in both buffers.
+pub(super) unsafe fn fetch_rows<T>(
+    queue: &Queue,
+    source: &DeviceSlice<ANY, T>,
+    target: &mut DeviceSlice<ANY, T>,
+    shape: Shape,
+) -> Result<()> {
     let (here, there) = (queue.slot, source.region().resource().slot);
     queue.refuse_capture("a copy from another device")?;
     // The source is gone if its device was reset.
     there.with(|| Ok(()))?;
     if source.bytes() == 0 {
-        return Ok(false);
+        return Ok(());
     }
     connect(here, there)?;
     here.health.note_fetch(&there.health);
-    Ok(true)
+    // SAFETY: the caller's duties are the same.
+    unsafe { copy_across(queue, source, target, shape) }
 }
 
 /// # Copy from another device
@@ -92,10 +102,9 @@ impl<const N: usize, S> Device<N, S> {
         if source.slot() == target.slot() {
             return self.copy(source.on(self)?, target);
         }
-        if !prepare_fetch(queue, source.as_any())? {
-            return Ok(());
-        }
-        copy_across(queue, source.as_any(), target.as_any_mut())
+        let shape = Shape::contiguous(source.bytes());
+        // SAFETY: the lengths are equal.
+        unsafe { fetch_rows(queue, source.as_any(), target.as_any_mut(), shape) }
     }
 
     /// The route that a [`fetch`](Self::fetch) of `source` takes, by the driver's word on whether this

@@ -2,10 +2,9 @@
 
 use bytemuck::Pod;
 
-use super::peer::prepare_fetch;
-use super::peer_copy::copy_rows_across;
+use super::peer::fetch_rows;
 use crate::driver::Place;
-use crate::driver::shape::{Part, Shape};
+use crate::driver::shape::Shape;
 use crate::staging::host_copy::HostCopy;
 use crate::track::graph::escape::Call;
 use crate::{Active, Buffer, BufferMut, Device, Error, ErrorKind, NotCapturing, Result};
@@ -123,15 +122,9 @@ impl<const N: usize, S> Device<N, S> {
         self.check_slot("buffer", target.slot())?;
         let Checked { shape, target_len, .. } =
             rows.check::<T>("upload_pitched", source.len(), target.len())?;
-        let (host, device) = (source.as_ptr().cast_mut().cast(), target.address());
-        let mut target = target.slice_mut(..target_len);
-        // SAFETY: the rows lie in both sides, and an upload only reads the host's.
-        unsafe {
-            self.copy_plain(
-                target.written_by(self)?,
-                HostCopy { host, device, shape, to_device: true },
-            )
-        }
+        let copy = HostCopy::upload(source.as_ptr(), target.address(), shape);
+        // SAFETY: the rows lie in both sides.
+        unsafe { self.copy_plain(target.slice_mut(..target_len).written_by(self)?, copy) }
     }
 
     /// [`download_into`](Self::download_into) for [rows with gaps between them](Pitched).
@@ -148,15 +141,9 @@ impl<const N: usize, S> Device<N, S> {
         self.check_slot("buffer", source.slot())?;
         let Checked { shape, source_len, .. } =
             rows.check::<T>("download_pitched", source.len(), target.len())?;
-        let (host, device) = (target.as_mut_ptr().cast(), source.address());
-        let source = source.slice(..source_len);
+        let copy = HostCopy::download(target.as_mut_ptr(), source.address(), shape);
         // SAFETY: the rows lie in both sides.
-        unsafe {
-            self.copy_plain(
-                source.read_by(self)?,
-                HostCopy { host, device, shape, to_device: false },
-            )
-        }
+        unsafe { self.copy_plain(source.slice(..source_len).read_by(self)?, copy) }
     }
 
     /// [`copy`](Self::copy) for [rows with gaps between them](Pitched). A graph can hold it.
@@ -174,24 +161,12 @@ impl<const N: usize, S> Device<N, S> {
         self.check_slot("buffer", target.slot())?;
         let Checked { shape, source_len, target_len } =
             rows.check::<T>("copy_pitched", source.len(), target.len())?;
-        let (start_to, start_from, queue) = (target.address(), source.address(), self.queue());
+        let (to, from) = (Place::Device(target.address()), Place::Device(source.address()));
         let (source, mut target) = (source.slice(..source_len), target.slice_mut(..target_len));
         let uses = [source.read_by(self)?, target.written_by(self)?];
-        let (driver, stream) = (queue.slot.driver, queue.stream);
-        queue.submit(Call::Function("copy_pitched"), &uses, || {
-            shape.within_pitch(queue.slot.properties.max_pitch, |Part { to, from, shape }| {
-                let (to, from) = (start_to + to as u64, start_from + from as u64);
-                // SAFETY: the rows lie in both ranges, and the borrows keep those apart. The pitches
-                // are within the limit, and `submit` binds and orders.
-                unsafe {
-                    if shape.is_contiguous() {
-                        driver.copy(to, from, shape.bytes(), stream)
-                    } else {
-                        driver.copy_pitched(Place::Device(to), Place::Device(from), shape, stream)
-                    }
-                }
-            })
-        })
+        // SAFETY: the rows lie in both ranges, and the borrows keep those apart. `submit` binds and orders.
+        let copy = || unsafe { self.queue().copy_rows(to, from, shape) };
+        self.queue().submit(Call::Function("copy_pitched"), &uses, copy)
     }
 
     /// [`fetch_into`](Self::fetch_into) for [rows with gaps between them](Pitched).
@@ -212,10 +187,7 @@ impl<const N: usize, S> Device<N, S> {
             return self.copy_pitched(source.on(self)?, target, rows);
         }
         let (source, mut target) = (source.slice(..source_len), target.slice_mut(..target_len));
-        if !prepare_fetch(self.queue(), source.as_any())? {
-            return Ok(());
-        }
         // SAFETY: the rows lie in both ranges.
-        unsafe { copy_rows_across(self.queue(), source.as_any(), target.as_any_mut(), shape) }
+        unsafe { fetch_rows(self.queue(), source.as_any(), target.as_any_mut(), shape) }
     }
 }

@@ -3,6 +3,7 @@
 use super::peer_copy::copy_across;
 use crate::context::peer_access::Memory;
 use crate::context::slot::Slot;
+use crate::driver::shape::Shape;
 use crate::queue::{Kind, Queue};
 use crate::track::resource::Resource;
 use crate::{ANY, Bound, Device, DeviceVec, Result, alloc};
@@ -45,7 +46,11 @@ pub(super) fn arrives(from: &'static Slot, to: &'static Slot, memory: Memory) ->
     for len in [LEN, alloc::SMALL / size_of::<u32>() + 1] {
         let source = holding(&sender, memory, len, &pattern)?;
         let mut target = holding(&receiver, Memory::Own, len, &[0; LEN])?;
-        copy_across(&receiver, &source.slice(..LEN), &mut target.slice_mut(..LEN))?;
+        let shape = Shape::contiguous(size_of_val(&*pattern));
+        // SAFETY: both have the pattern's length.
+        unsafe {
+            copy_across(&receiver, &source.slice(..LEN), &mut target.slice_mut(..LEN), shape)
+        }?;
         let download = |gpu: &Device<ANY, Bound>| gpu.download(&target.slice(..LEN));
         if Device::<ANY>::from_queue(&receiver).try_run(download)? != pattern {
             return Ok(false);

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use bytemuck::Pod;
 
 use crate::base::size::same_length;
+use crate::driver::shape::Shape;
 use crate::queue::recorded::RecordedEvent;
 use crate::queue::{background, reactor};
+use crate::staging::host_copy::HostCopy;
 use crate::track::graph::escape::Call;
 use crate::track::usage::Use;
 use crate::{Active, Buffer, BufferMut, Device, NotCapturing, PinnedVec, Result, Waiting};
@@ -132,14 +134,13 @@ impl<const N: usize, S> Device<N, S> {
     where
         S: Active + NotCapturing,
     {
-        let (queue, target) = (self.queue(), target.as_device_slice_mut());
-        let (from, to, bytes) = (source.pinned().start(), target.address(), target.bytes());
-        let usage = same_length("upload_pinned", source.pinned().len(), target.len())
-            .and(target.written_by(self));
-        // SAFETY: both sides are `bytes` long, and `start` keeps the host side until the copy ends.
-        self.start(source, usage, bytes, || unsafe {
-            queue.slot.driver.copy_in(to, from, bytes, queue.stream)
-        })
+        let (host, target) = (source.pinned(), target.as_device_slice_mut());
+        let copy =
+            HostCopy::upload(host.start(), target.address(), Shape::contiguous(target.bytes()));
+        let usage =
+            same_length("upload_pinned", host.len(), target.len()).and(target.written_by(self));
+        // SAFETY: with equal lengths, the copy is of all of both.
+        unsafe { self.start(source, usage, copy) }
     }
 
     /// Queues a copy from a buffer to pinned memory of equal length, and returns at once.
@@ -157,28 +158,29 @@ impl<const N: usize, S> Device<N, S> {
     where
         S: Active + NotCapturing,
     {
-        let (queue, source) = (self.queue(), source.as_device_slice());
-        let (from, to, bytes) = (source.address(), target.start(), source.bytes());
+        let source = source.as_device_slice();
+        let copy =
+            HostCopy::download(target.start(), source.address(), Shape::contiguous(source.bytes()));
         let usage =
             same_length("download_pinned", source.len(), target.len()).and(source.read_by(self));
-        // SAFETY: both sides are `bytes` long, and `start` keeps the host side until the copy ends.
-        self.start(target, usage, bytes, || unsafe {
-            queue.slot.driver.copy_out(to, from, bytes, queue.stream)
-        })
+        // SAFETY: with equal lengths, the copy is of all of both.
+        unsafe { self.start(target, usage, copy) }
     }
 
-    fn start<H: Send + Sync + 'static>(
+    /// # Safety
+    /// If there is a use, the copy is between its range and the memory that `host` owns.
+    unsafe fn start<H: Send + Sync + 'static>(
         &self,
         host: H,
         usage: Result<Use<'_>>,
-        bytes: usize,
-        copy: impl FnOnce() -> Result<()>,
+        copy: HostCopy,
     ) -> Result<Transfer<H>> {
         let queue = self.queue();
         let started = usage.and_then(|usage| {
             queue.refuse_capture("a copy to or from the host")?;
-            let queued = queue.submit(Call::HostCopy("a pinned copy"), &[usage], || {
-                if bytes == 0 { Ok(()) } else { copy() }
+            // SAFETY: `host` is kept until the event or the drain, and `submit` binds and orders.
+            let queued = queue.submit(Call::HostCopy("a pinned copy"), &[usage], || unsafe {
+                copy.queue_on(queue)
             });
             queued.and_then(|()| queue.record()).inspect_err(|_| queue.drain())
         });

@@ -69,8 +69,6 @@ fn copy(queue: &Queue, temporary: &mut DeviceVec<ANY, u8>, ends: Option<(u64, u6
     queue.submit(escape::Call::Unwatched, &uses, || {
         // SAFETY: both ranges are `bytes` long, and apart. The launch has borrowed and ordered the
         // buffer's range, to write if it is the target. `submit` orders the temporary, and binds.
-        ends.map_or(Ok(()), |(to, from)| unsafe {
-            queue.slot.driver.copy(to, from, bytes, queue.stream)
-        })
+        ends.map_or(Ok(()), |(to, from)| unsafe { queue.copy(to, from, bytes) })
     })
 }

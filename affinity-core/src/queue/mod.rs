@@ -2,6 +2,7 @@
 
 pub(crate) mod background;
 pub(crate) mod chain;
+mod copy;
 pub(crate) mod event;
 mod ordering;
 pub(crate) mod owner;

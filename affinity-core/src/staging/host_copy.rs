@@ -17,6 +17,17 @@ pub(crate) struct HostCopy {
 unsafe impl Send for HostCopy {}
 
 impl HostCopy {
+    /// It only reads `host`.
+    #[inline]
+    pub(crate) fn upload<T>(host: *const T, device: u64, shape: Shape) -> Self {
+        Self { host: host.cast_mut().cast(), device, shape, to_device: true }
+    }
+
+    #[inline]
+    pub(crate) fn download<T>(host: *mut T, device: u64, shape: Shape) -> Self {
+        Self { host: host.cast(), device, shape, to_device: false }
+    }
+
     #[inline]
     pub(crate) fn bytes(self) -> usize {
         self.shape.bytes()
@@ -51,19 +62,9 @@ impl HostCopy {
     /// Both sides are valid until the copy ends, and the device's is bound and ordered.
     #[inline]
     pub(crate) unsafe fn queue_on(self, queue: &Queue) -> Result<()> {
-        let (driver, stream) = (queue.slot.driver, queue.stream);
-        self.shape.within_pitch(queue.slot.properties.max_pitch, |part| {
-            let Self { host, device, shape, to_device } = self.part(part);
-            let (on_host, on_device) = (Place::Host(host), Place::Device(device));
-            // SAFETY: the caller vouches for both sides, and the pitches are within the limit.
-            unsafe {
-                match (to_device, shape.is_contiguous()) {
-                    (true, true) => driver.copy_in(device, host, shape.bytes(), stream),
-                    (false, true) => driver.copy_out(host, device, shape.bytes(), stream),
-                    (true, false) => driver.copy_pitched(on_device, on_host, shape, stream),
-                    (false, false) => driver.copy_pitched(on_host, on_device, shape, stream),
-                }
-            }
-        })
+        let (host, device) = (Place::Host(self.host), Place::Device(self.device));
+        let (to, from) = if self.to_device { (device, host) } else { (host, device) };
+        // SAFETY: the caller vouches for both sides.
+        unsafe { queue.copy_rows(to, from, self.shape) }
     }
 }

@@ -7,20 +7,21 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::sync::OnceLock;
 
 use cudarc::driver::sys::{
-    CUDA_MEMCPY2D, CUDA_MEMCPY3D, CUDA_MEMCPY3D_PEER, CUcontext, CUdevice, CUdevice_attribute,
-    CUevent, CUfunction, CUfunction_attribute, CUgraph, CUgraphExec, CUgraphNode, CUhostFn,
-    CUjit_option, CUmemAccessDesc, CUmemAllocationProp, CUmemLocation, CUmemPool_attribute,
-    CUmemPoolProps, CUmemoryPool, CUmodule, CUpointer_attribute, CUstream, CUuserObject, CUuuid,
+    CUDA_MEMCPY2D, CUDA_MEMCPY3D, CUDA_MEMCPY3D_PEER, CUdevice, CUdevice_attribute,
+    CUfunction_attribute, CUgraph, CUgraphNode, CUhostFn, CUjit_option, CUmemAccessDesc,
+    CUmemAllocationProp, CUmemLocation, CUmemPool_attribute, CUmemPoolProps, CUpointer_attribute,
+    CUuserObject, CUuuid,
 };
 use once_cell::sync::OnceCell;
 
 use crate::base::dylib::{Dylib, function_table};
 use crate::base::versions;
+use crate::driver::{Context, RawEvent, RawFunction, RawGraph, RawModule, RawPool, RawStream};
 use crate::{Error, ErrorKind, Result};
 
 function_table! {
     /// What every CUDA 12 driver exports.
-    pub(super) struct Api {
+    pub(crate) struct Api {
         fn cuInit(c_uint) -> u32;
         fn cuDriverGetVersion(*mut c_int) -> u32;
         fn cuDeviceGetCount(*mut c_int) -> u32;
@@ -30,37 +31,37 @@ function_table! {
         fn cuDeviceGetPCIBusId(*mut c_char, c_int, CUdevice) -> u32;
         fn cuDeviceGetAttribute(*mut c_int, CUdevice_attribute, CUdevice) -> u32;
         fn cuDeviceCanAccessPeer(*mut c_int, CUdevice, CUdevice) -> u32;
-        fn cuDevicePrimaryCtxRetain(*mut CUcontext, CUdevice) -> u32;
+        fn cuDevicePrimaryCtxRetain(*mut Context, CUdevice) -> u32;
         fn cuDevicePrimaryCtxRelease_v2(CUdevice) -> u32;
         fn cuDevicePrimaryCtxGetState(CUdevice, *mut c_uint, *mut c_int) -> u32;
         fn cuCtxGetDevice(*mut CUdevice) -> u32;
-        fn cuCtxGetCurrent(*mut CUcontext) -> u32;
-        fn cuCtxSetCurrent(CUcontext) -> u32;
-        fn cuCtxPushCurrent_v2(CUcontext) -> u32;
-        fn cuCtxPopCurrent_v2(*mut CUcontext) -> u32;
-        fn cuCtxGetId(CUcontext, *mut u64) -> u32;
-        fn cuCtxCreate_v2(*mut CUcontext, c_uint, CUdevice) -> u32;
-        fn cuCtxDestroy_v2(CUcontext) -> u32;
+        fn cuCtxGetCurrent(*mut Context) -> u32;
+        fn cuCtxSetCurrent(Context) -> u32;
+        fn cuCtxPushCurrent_v2(Context) -> u32;
+        fn cuCtxPopCurrent_v2(*mut Context) -> u32;
+        fn cuCtxGetId(Context, *mut u64) -> u32;
+        fn cuCtxCreate_v2(*mut Context, c_uint, CUdevice) -> u32;
+        fn cuCtxDestroy_v2(Context) -> u32;
         fn cuCtxSynchronize() -> u32;
-        fn cuCtxEnablePeerAccess(CUcontext, c_uint) -> u32;
-        fn cuCtxDisablePeerAccess(CUcontext) -> u32;
+        fn cuCtxEnablePeerAccess(Context, c_uint) -> u32;
+        fn cuCtxDisablePeerAccess(Context) -> u32;
         fn cuCtxGetStreamPriorityRange(*mut c_int, *mut c_int) -> u32;
-        fn cuStreamCreateWithPriority(*mut CUstream, c_uint, c_int) -> u32;
-        fn cuStreamDestroy_v2(CUstream) -> u32;
-        fn cuStreamSynchronize(CUstream) -> u32;
-        fn cuStreamQuery(CUstream) -> u32;
-        fn cuStreamWaitEvent(CUstream, CUevent, c_uint) -> u32;
-        fn cuEventCreate(*mut CUevent, c_uint) -> u32;
-        fn cuEventRecord(CUevent, CUstream) -> u32;
-        fn cuEventQuery(CUevent) -> u32;
-        fn cuEventSynchronize(CUevent) -> u32;
-        fn cuEventElapsedTime(*mut f32, CUevent, CUevent) -> u32;
-        fn cuEventDestroy_v2(CUevent) -> u32;
+        fn cuStreamCreateWithPriority(*mut RawStream, c_uint, c_int) -> u32;
+        fn cuStreamDestroy_v2(RawStream) -> u32;
+        fn cuStreamSynchronize(RawStream) -> u32;
+        fn cuStreamQuery(RawStream) -> u32;
+        fn cuStreamWaitEvent(RawStream, RawEvent, c_uint) -> u32;
+        fn cuEventCreate(*mut RawEvent, c_uint) -> u32;
+        fn cuEventRecord(RawEvent, RawStream) -> u32;
+        fn cuEventQuery(RawEvent) -> u32;
+        fn cuEventSynchronize(RawEvent) -> u32;
+        fn cuEventElapsedTime(*mut f32, RawEvent, RawEvent) -> u32;
+        fn cuEventDestroy_v2(RawEvent) -> u32;
         fn cuMemGetInfo_v2(*mut usize, *mut usize) -> u32;
         fn cuMemAlloc_v2(*mut u64, usize) -> u32;
         fn cuMemFree_v2(u64) -> u32;
-        fn cuMemAllocFromPoolAsync(*mut u64, usize, CUmemoryPool, CUstream) -> u32;
-        fn cuMemFreeAsync(u64, CUstream) -> u32;
+        fn cuMemAllocFromPoolAsync(*mut u64, usize, RawPool, RawStream) -> u32;
+        fn cuMemFreeAsync(u64, RawStream) -> u32;
         fn cuMemGetAllocationGranularity(*mut usize, *const CUmemAllocationProp, u32) -> u32;
         fn cuMemAddressReserve(*mut u64, usize, usize, u64, u64) -> u32;
         fn cuMemAddressFree(u64, usize) -> u32;
@@ -69,67 +70,67 @@ function_table! {
         fn cuMemMap(u64, usize, usize, u64, u64) -> u32;
         fn cuMemUnmap(u64, usize) -> u32;
         fn cuMemSetAccess(u64, usize, *const CUmemAccessDesc, usize) -> u32;
-        fn cuMemPoolCreate(*mut CUmemoryPool, *const CUmemPoolProps) -> u32;
-        fn cuMemPoolDestroy(CUmemoryPool) -> u32;
-        fn cuMemPoolSetAttribute(CUmemoryPool, CUmemPool_attribute, *mut c_void) -> u32;
-        fn cuMemPoolGetAttribute(CUmemoryPool, CUmemPool_attribute, *mut c_void) -> u32;
-        fn cuMemPoolTrimTo(CUmemoryPool, usize) -> u32;
-        fn cuDeviceGetDefaultMemPool(*mut CUmemoryPool, CUdevice) -> u32;
-        fn cuMemPoolGetAccess(*mut u32, CUmemoryPool, *mut CUmemLocation) -> u32;
-        fn cuMemPoolSetAccess(CUmemoryPool, *const CUmemAccessDesc, usize) -> u32;
+        fn cuMemPoolCreate(*mut RawPool, *const CUmemPoolProps) -> u32;
+        fn cuMemPoolDestroy(RawPool) -> u32;
+        fn cuMemPoolSetAttribute(RawPool, CUmemPool_attribute, *mut c_void) -> u32;
+        fn cuMemPoolGetAttribute(RawPool, CUmemPool_attribute, *mut c_void) -> u32;
+        fn cuMemPoolTrimTo(RawPool, usize) -> u32;
+        fn cuDeviceGetDefaultMemPool(*mut RawPool, CUdevice) -> u32;
+        fn cuMemPoolGetAccess(*mut u32, RawPool, *mut CUmemLocation) -> u32;
+        fn cuMemPoolSetAccess(RawPool, *const CUmemAccessDesc, usize) -> u32;
         fn cuMemHostRegister_v2(*mut c_void, usize, c_uint) -> u32;
         fn cuMemHostGetDevicePointer_v2(*mut u64, *mut c_void, c_uint) -> u32;
         fn cuMemHostUnregister(*mut c_void) -> u32;
         fn cuPointerGetAttributes(c_uint, *mut CUpointer_attribute, *mut *mut c_void, u64) -> u32;
-        fn cuMemsetD8Async(u64, u8, usize, CUstream) -> u32;
-        fn cuMemsetD16Async(u64, u16, usize, CUstream) -> u32;
-        fn cuMemsetD32Async(u64, c_uint, usize, CUstream) -> u32;
-        fn cuMemcpyHtoDAsync_v2(u64, *const c_void, usize, CUstream) -> u32;
-        fn cuMemcpyDtoHAsync_v2(*mut c_void, u64, usize, CUstream) -> u32;
-        fn cuMemcpyDtoDAsync_v2(u64, u64, usize, CUstream) -> u32;
-        fn cuMemcpyPeerAsync(u64, CUcontext, u64, CUcontext, usize, CUstream) -> u32;
-        fn cuMemcpy2DAsync_v2(*const CUDA_MEMCPY2D, CUstream) -> u32;
-        fn cuMemcpy3DPeerAsync(*const CUDA_MEMCPY3D_PEER, CUstream) -> u32;
+        fn cuMemsetD8Async(u64, u8, usize, RawStream) -> u32;
+        fn cuMemsetD16Async(u64, u16, usize, RawStream) -> u32;
+        fn cuMemsetD32Async(u64, c_uint, usize, RawStream) -> u32;
+        fn cuMemcpyHtoDAsync_v2(u64, *const c_void, usize, RawStream) -> u32;
+        fn cuMemcpyDtoHAsync_v2(*mut c_void, u64, usize, RawStream) -> u32;
+        fn cuMemcpyDtoDAsync_v2(u64, u64, usize, RawStream) -> u32;
+        fn cuMemcpyPeerAsync(u64, Context, u64, Context, usize, RawStream) -> u32;
+        fn cuMemcpy2DAsync_v2(*const CUDA_MEMCPY2D, RawStream) -> u32;
+        fn cuMemcpy3DPeerAsync(*const CUDA_MEMCPY3D_PEER, RawStream) -> u32;
         fn cuModuleLoadDataEx(
-            *mut CUmodule, *const c_void, c_uint, *mut CUjit_option, *mut *mut c_void,
+            *mut RawModule, *const c_void, c_uint, *mut CUjit_option, *mut *mut c_void,
         ) -> u32;
-        fn cuModuleGetFunction(*mut CUfunction, CUmodule, *const c_char) -> u32;
-        fn cuModuleGetGlobal_v2(*mut u64, *mut usize, CUmodule, *const c_char) -> u32;
-        fn cuFuncGetAttribute(*mut c_int, CUfunction_attribute, CUfunction) -> u32;
-        fn cuFuncSetAttribute(CUfunction, CUfunction_attribute, c_int) -> u32;
+        fn cuModuleGetFunction(*mut RawFunction, RawModule, *const c_char) -> u32;
+        fn cuModuleGetGlobal_v2(*mut u64, *mut usize, RawModule, *const c_char) -> u32;
+        fn cuFuncGetAttribute(*mut c_int, CUfunction_attribute, RawFunction) -> u32;
+        fn cuFuncSetAttribute(RawFunction, CUfunction_attribute, c_int) -> u32;
         fn cuLaunchKernel(
-            CUfunction, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, CUstream,
+            RawFunction, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, RawStream,
             *mut *mut c_void, *mut *mut c_void,
         ) -> u32;
         fn cuThreadExchangeStreamCaptureMode(*mut u32) -> u32;
-        fn cuStreamBeginCapture_v2(CUstream, u32) -> u32;
-        fn cuStreamEndCapture(CUstream, *mut CUgraph) -> u32;
-        fn cuStreamGetCtx(CUstream, *mut CUcontext) -> u32;
-        fn cuStreamIsCapturing(CUstream, *mut u32) -> u32;
+        fn cuStreamBeginCapture_v2(RawStream, u32) -> u32;
+        fn cuStreamEndCapture(RawStream, *mut CUgraph) -> u32;
+        fn cuStreamGetCtx(RawStream, *mut Context) -> u32;
+        fn cuStreamIsCapturing(RawStream, *mut u32) -> u32;
         fn cuStreamGetCaptureInfo_v2(
-            CUstream, *mut u32, *mut u64, *mut CUgraph, *mut *const CUgraphNode, *mut usize,
+            RawStream, *mut u32, *mut u64, *mut CUgraph, *mut *const CUgraphNode, *mut usize,
         ) -> u32;
         fn cuUserObjectCreate(*mut CUuserObject, *mut c_void, CUhostFn, c_uint, c_uint) -> u32;
         fn cuUserObjectRelease(CUuserObject, c_uint) -> u32;
         fn cuGraphRetainUserObject(CUgraph, CUuserObject, c_uint, c_uint) -> u32;
-        fn cuGraphInstantiateWithFlags(*mut CUgraphExec, CUgraph, u64) -> u32;
+        fn cuGraphInstantiateWithFlags(*mut RawGraph, CUgraph, u64) -> u32;
         fn cuGraphAddMemcpyNode(
-            *mut CUgraphNode, CUgraph, *const CUgraphNode, usize, *const CUDA_MEMCPY3D, CUcontext,
+            *mut CUgraphNode, CUgraph, *const CUgraphNode, usize, *const CUDA_MEMCPY3D, Context,
         ) -> u32;
         fn cuGraphAddDependencies(CUgraph, *const CUgraphNode, *const CUgraphNode, usize) -> u32;
         fn cuGraphNodeGetDependentNodes(CUgraphNode, *mut CUgraphNode, *mut usize) -> u32;
         fn cuGraphDestroy(CUgraph) -> u32;
-        fn cuGraphLaunch(CUgraphExec, CUstream) -> u32;
-        fn cuGraphExecDestroy(CUgraphExec) -> u32;
+        fn cuGraphLaunch(RawGraph, RawStream) -> u32;
+        fn cuGraphExecDestroy(RawGraph) -> u32;
     }
 }
 
 function_table! {
     /// What lists a module's kernels, from CUDA 12.4 on.
     pub(super) struct Enumeration {
-        fn cuModuleGetFunctionCount(*mut c_uint, CUmodule) -> u32;
-        fn cuModuleEnumerateFunctions(*mut CUfunction, c_uint, CUmodule) -> u32;
-        fn cuFuncGetName(*mut *const c_char, CUfunction) -> u32;
+        fn cuModuleGetFunctionCount(*mut c_uint, RawModule) -> u32;
+        fn cuModuleEnumerateFunctions(*mut RawFunction, c_uint, RawModule) -> u32;
+        fn cuFuncGetName(*mut *const c_char, RawFunction) -> u32;
     }
 }
 
@@ -142,7 +143,7 @@ function_table! {
     }
 }
 
-type ParameterInfo = unsafe extern "C" fn(CUfunction, usize, *mut usize, *mut usize) -> u32;
+type ParameterInfo = unsafe extern "C" fn(RawFunction, usize, *mut usize, *mut usize) -> u32;
 
 type Describe = unsafe extern "C" fn(u32, *mut *const c_char) -> u32;
 
@@ -151,7 +152,7 @@ static ERROR_TEXTS: OnceLock<(Describe, Describe)> = OnceLock::new();
 
 /// The loaded and initialised driver.
 pub(crate) struct Cuda {
-    pub(super) api: Api,
+    api: Api,
     /// `cuFuncGetParamInfo`, which came with CUDA 12.4.
     pub(super) parameter_info: Option<ParameterInfo>,
     pub(super) enumeration: Option<Enumeration>,
@@ -160,31 +161,48 @@ pub(crate) struct Cuda {
     pub(super) gpus: Vec<CUdevice>,
 }
 
+impl std::ops::Deref for Cuda {
+    type Target = Api;
+
+    fn deref(&self) -> &Api {
+        &self.api
+    }
+}
+
 /// Calls an entry point, and turns its `CUresult` into a `Result`.
 macro_rules! call {
     ($api:ident.$name:ident($($arg:expr),* $(,)?)) => {
         $crate::driver::cuda::entry::check(stringify!($name), ($api.$name)($($arg),*))
     };
-    ($cuda:ident.api.$name:ident($($arg:expr),* $(,)?)) => {
-        $crate::driver::cuda::entry::check(stringify!($name), ($cuda.api.$name)($($arg),*))
-    };
 }
 pub(super) use call;
 
-/// Runs a call that stores its answer through a pointer.
-#[inline]
-pub(super) fn answer<T>(mut value: T, call: impl FnOnce(*mut T) -> Result<()>) -> Result<T> {
-    call(&raw mut value)?;
-    Ok(value)
+/// [`call!`] for an entry point that stores its answer through its first parameter, which is left out.
+macro_rules! answer {
+    ($api:ident.$name:ident($($arg:expr),* $(,)?)) => {{
+        let mut answer = Default::default();
+        call!($api.$name(&raw mut answer, $($arg),*)).map(|()| answer)
+    }};
 }
-
-/// Runs a call that stores a new handle through a pointer.
-#[inline]
-pub(super) fn handle<T>(call: impl FnOnce(*mut *mut T) -> Result<()>) -> Result<usize> {
-    answer(std::ptr::null_mut(), call).map(|handle| handle as usize)
-}
+pub(super) use answer;
 
 const ASK_FOR_SIM: &str = "to run without a GPU, ask for the simulator with AFFINITY_DEVICES=sim:2";
+
+impl Api {
+    pub(super) fn attribute(&self, gpu: CUdevice, which: CUdevice_attribute) -> Result<u32> {
+        // SAFETY: the call writes one `int`.
+        unsafe { answer!(self.cuDeviceGetAttribute(which, gpu)) }.map(i32::unsigned_abs)
+    }
+
+    pub(super) fn capability(&self, gpu: CUdevice) -> Result<(u32, u32)> {
+        let major =
+            self.attribute(gpu, CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+        Ok((
+            major,
+            self.attribute(gpu, CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+        ))
+    }
+}
 
 impl Cuda {
     /// Loads and initialises the driver, which creates no context.
@@ -215,37 +233,22 @@ impl Cuda {
             unsafe { (library.function("cuGetErrorName")?, library.function("cuGetErrorString")?) };
         ERROR_TEXTS.get_or_init(|| texts);
 
-        let mut count: c_int = 0;
-        // SAFETY: these only write to the locals that they are given.
+        // SAFETY: it takes no pointer.
+        unsafe { call!(api.cuInit(0)) }.map_err(|error| {
+            let hint = match error.driver_code() {
+                Some(100) => "the NVIDIA driver shows no GPU, so check CUDA_VISIBLE_DEVICES",
+                _ => "the NVIDIA driver did not start",
+            };
+            error.reworded(ErrorKind::NoDriver, |why| format!("{hint} ({why})"))
+        })?;
+        // SAFETY: each call writes one `int`.
         let gpus: Vec<CUdevice> = unsafe {
-            call!(api.cuInit(0)).map_err(|error| {
-                let hint = match error.driver_code() {
-                    Some(100) => "the NVIDIA driver shows no GPU, so check CUDA_VISIBLE_DEVICES",
-                    _ => "the NVIDIA driver did not start",
-                };
-                error.reworded(ErrorKind::NoDriver, |why| format!("{hint} ({why})"))
-            })?;
-            call!(api.cuDeviceGetCount(&raw mut count))?;
-            let device = |ordinal| {
-                let mut device = 0;
-                call!(api.cuDeviceGet(&raw mut device, ordinal)).map(|()| device)
-            };
-            (0..count).map(device).collect::<Result<_>>()?
+            versions::set_driver(answer!(api.cuDriverGetVersion())?.unsigned_abs());
+            (0..answer!(api.cuDeviceGetCount())?)
+                .map(|gpu| answer!(api.cuDeviceGet(gpu)))
+                .collect::<Result<_>>()?
         };
-        // SAFETY: the call writes one `int`.
-        let version = answer(0, |version| unsafe { call!(api.cuDriverGetVersion(version)) })?;
-        versions::set_driver(version.unsigned_abs());
-        let capability = |&gpu: &CUdevice| {
-            let number = |which| {
-                // SAFETY: the call writes one `int`.
-                answer(0, |value| unsafe { call!(api.cuDeviceGetAttribute(value, which, gpu)) })
-                    .ok()
-                    .map(i32::unsigned_abs)
-            };
-            number(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)
-                .zip(number(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR))
-        };
-        versions::set_gpus(gpus.iter().filter_map(capability).collect());
+        versions::set_gpus(gpus.iter().filter_map(|&gpu| api.capability(gpu).ok()).collect());
         crate::base::process::install_handlers();
         Ok(Self {
             api,
@@ -272,6 +275,7 @@ pub(super) fn error(call: &str, code: u32) -> Error {
             (!text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy())
         }
     };
+    let call = call.trim_end_matches("_v2");
     let texts = ERROR_TEXTS.get().and_then(|&(name, meaning)| text(name).zip(text(meaning)));
     let message = match texts {
         Some((name, meaning)) => format!("{call} failed with {name}: {meaning}"),

@@ -4,7 +4,7 @@ use std::ffi::c_void;
 
 use cudarc::driver::sys::CUjit_option;
 
-use super::entry::{Api, call, handle};
+use super::entry::{Api, answer, call};
 use super::query;
 use crate::driver::RawModule;
 use crate::{ErrorKind, Result};
@@ -22,10 +22,7 @@ pub(super) unsafe fn load(api: &Api, image: &[u8]) -> Result<RawModule> {
     let mut values: [*mut c_void; 2] =
         [log.as_mut_ptr().cast(), std::ptr::without_provenance_mut(log.len())];
     // SAFETY: the caller vouches for the image, and the log is as long as the driver is told.
-    handle(|module| unsafe {
-        call!(api.cuModuleLoadDataEx(module, aligned.as_ptr().cast(), 2, options.as_mut_ptr(), values.as_mut_ptr()))
-    })
-    .map(RawModule)
+    unsafe { answer!(api.cuModuleLoadDataEx(aligned.as_ptr().cast(), 2, options.as_mut_ptr(), values.as_mut_ptr())) }
     .map_err(|error| {
         let fix = match error.driver_code() {
             Some(200 | 218 | 300) => "the PTX or image is not valid; build it again, with a toolkit no newer than the driver",

@@ -4,9 +4,10 @@ use std::ptr::null_mut;
 
 use cudarc::driver::sys::{CUDA_MEMCPY3D, CUgraph, CUgraphNode, CUmemorytype};
 
-use super::entry::{Cuda, call, handle};
+use super::entry::{Cuda, answer, call};
 use crate::Result;
-use crate::driver::{CapturePosition, DeviceCopy, Driver, RawStream};
+use crate::driver::shape::Shape;
+use crate::driver::{CapturePosition, DeviceCopy, Driver, Place, RawStream};
 
 fn description(copy: DeviceCopy) -> CUDA_MEMCPY3D {
     CUDA_MEMCPY3D {
@@ -50,8 +51,8 @@ impl Cuda {
         let (mut status, mut graph, mut nodes, mut count) = (0, null_mut(), std::ptr::null(), 0);
         // SAFETY: the stream is live, and the driver's list lasts until the next call on it.
         unsafe {
-            call!(self.api.cuStreamGetCaptureInfo_v2(
-                stream.0 as _,
+            call!(self.cuStreamGetCaptureInfo_v2(
+                stream,
                 &raw mut status,
                 null_mut(),
                 &raw mut graph,
@@ -72,7 +73,7 @@ impl Cuda {
                 Some(api) => {
                     call!(api.cuGraphNodeGetDependentNodes_v2(node, nodes, edges.cast(), count))
                 }
-                None => call!(self.api.cuGraphNodeGetDependentNodes(node, nodes, count)),
+                None => call!(self.cuGraphNodeGetDependentNodes(node, nodes, count)),
             }
         };
         let mut count = 0;
@@ -104,27 +105,20 @@ impl Cuda {
         // SAFETY: the caller vouches for the stream and the memory, and the nodes are its graph's.
         unsafe {
             if after.is_empty() {
-                return self.copy(copy.to, copy.from, copy.bytes, stream);
+                let shape = Shape::contiguous(copy.bytes);
+                return self.copy(Place::Device(copy.to), Place::Device(copy.from), shape, stream);
             }
-            let (graph, context) = (self.last_nodes(stream)?.0, self.current()?.0 as _);
-            let node = handle(|node| {
-                let (first, count, copy) = (before.as_ptr(), before.len(), description(copy));
-                call!(self.api.cuGraphAddMemcpyNode(
-                    node,
-                    graph,
-                    first,
-                    count,
-                    &raw const copy,
-                    context
-                ))
-            })?;
-            let from = vec![node as CUgraphNode; after.len()];
-            call!(self.api.cuGraphAddDependencies(
+            let (graph, context, copy) =
+                (self.last_nodes(stream)?.0, self.current()?, description(copy));
+            let node = answer!(self.cuGraphAddMemcpyNode(
                 graph,
-                from.as_ptr(),
-                after.as_ptr(),
-                after.len()
-            ))
+                before.as_ptr(),
+                before.len(),
+                &raw const copy,
+                context
+            ))?;
+            let from = vec![node; after.len()];
+            call!(self.cuGraphAddDependencies(graph, from.as_ptr(), after.as_ptr(), after.len()))
         }
     }
 }

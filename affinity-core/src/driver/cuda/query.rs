@@ -1,15 +1,16 @@
 //! Reading the properties of GPUs, kernels and addresses.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::CStr;
 
 use cudarc::driver::sys::{
-    CUdevice, CUdevice_attribute as Of, CUfunction, CUfunction_attribute, CUmodule,
-    CUpointer_attribute, CUuuid,
+    CUdevice, CUdevice_attribute as Of, CUfunction_attribute, CUpointer_attribute, CUuuid,
 };
 
 use super::entry::{Api, Cuda, answer, call, check};
 use crate::Result;
-use crate::driver::{Allocation, Context, FunctionInfo, Properties, RawPool};
+use crate::driver::{
+    Allocation, Context, FunctionInfo, Properties, RawFunction, RawModule, RawPool,
+};
 
 const INVALID_VALUE: u32 = 1;
 
@@ -20,11 +21,7 @@ pub(super) fn text(buffer: &[u8]) -> String {
 }
 
 pub(super) fn properties(api: &Api, device: CUdevice) -> Result<Properties> {
-    let number = |which| {
-        // SAFETY: the call writes one `int`.
-        answer(0, |value| unsafe { call!(api.cuDeviceGetAttribute(value, which, device)) })
-            .map(i32::unsigned_abs)
-    };
+    let number = |which| api.attribute(device, which);
     let size = |which| number(which).map(|value| value as usize);
     let (mut name, mut pci_address, mut uuid) =
         ([0_u8; 256], [0_u8; 32], CUuuid { bytes: [0; 16] });
@@ -38,10 +35,7 @@ pub(super) fn properties(api: &Api, device: CUdevice) -> Result<Properties> {
         name: text(&name),
         uuid: bytemuck::cast(uuid.bytes),
         pci_address: text(&pci_address),
-        capability: (
-            number(Of::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
-            number(Of::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
-        ),
+        capability: api.capability(device)?,
         has_pools: number(Of::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0,
         reads_pageable: number(Of::CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS)? != 0,
         max_blocks: [
@@ -63,12 +57,12 @@ pub(super) fn properties(api: &Api, device: CUdevice) -> Result<Properties> {
 /// `function` is loaded in the current context.
 pub(super) unsafe fn function_info(
     cuda: &Cuda,
-    function: CUfunction,
+    function: RawFunction,
     most: usize,
 ) -> Result<FunctionInfo> {
     let size = |which| {
         // SAFETY: the function is live, and the call writes one `int`.
-        answer(0, |value| unsafe { call!(cuda.api.cuFuncGetAttribute(value, which, function)) })
+        unsafe { answer!(cuda.cuFuncGetAttribute(which, function)) }
             .map(|value| value.unsigned_abs() as usize)
     };
     let parameters = cuda.parameter_info.map(|parameter_info| {
@@ -96,32 +90,40 @@ pub(super) unsafe fn function_info(
 
 /// # Safety
 /// `module` is loaded in the current context.
-pub(super) unsafe fn function_names(cuda: &Cuda, module: CUmodule) -> Result<Vec<String>> {
+pub(super) unsafe fn function_names(cuda: &Cuda, module: RawModule) -> Result<Vec<String>> {
     let Some(driver) = &cuda.enumeration else { return Ok(Vec::new()) };
     // SAFETY: the module is live, and the call writes one `unsigned`.
-    let count = answer(0, |count| unsafe {
-        check("cuModuleGetFunctionCount", (driver.cuModuleGetFunctionCount)(count, module))
-    })?;
-    let mut functions = vec![std::ptr::null_mut(); count as usize];
+    let count = unsafe { answer!(driver.cuModuleGetFunctionCount(module)) }?;
+    let mut functions = vec![RawFunction(0); count as usize];
     if count > 0 {
         // SAFETY: there is room for `count` handles.
-        check("cuModuleEnumerateFunctions", unsafe {
-            (driver.cuModuleEnumerateFunctions)(functions.as_mut_ptr(), count, module)
-        })?;
+        unsafe { call!(driver.cuModuleEnumerateFunctions(functions.as_mut_ptr(), count, module)) }?;
     }
     // SAFETY: the function is live, and the driver stores a string that lives as long as its module.
     let name = |function| unsafe {
-        answer(std::ptr::null(), |name| {
-            check("cuFuncGetName", (driver.cuFuncGetName)(name, function))
-        })
-        .map(|name| CStr::from_ptr(name).to_string_lossy().into_owned())
+        Ok(CStr::from_ptr(answer!(driver.cuFuncGetName(function))?).to_string_lossy().into_owned())
     };
     functions.into_iter().map(name).collect()
 }
 
+/// What the driver knows of an address. CUDA's hosts are little-endian, so a smaller answer is its word's value.
+pub(super) fn attributes<const K: usize>(
+    api: &Api,
+    address: u64,
+    mut which: [CUpointer_attribute; K],
+) -> Result<[usize; K]> {
+    let (mut words, count) = ([0_usize; K], K.try_into().expect("there are few attributes"));
+    let mut answers = words.each_mut().map(|word| std::ptr::from_mut(word).cast());
+    // SAFETY: none of the attributes that we ask for is larger than a word, and the address is only looked up.
+    unsafe {
+        call!(api.cuPointerGetAttributes(count, which.as_mut_ptr(), answers.as_mut_ptr(), address))
+    }?;
+    Ok(words)
+}
+
 pub(super) fn locate(api: &Api, address: u64) -> Result<Option<Allocation>> {
-    const DEVICE_MEMORY: u32 = 2;
-    let mut which = [
+    const DEVICE_MEMORY: usize = 2;
+    let which = [
         CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
         CUpointer_attribute::CU_POINTER_ATTRIBUTE_IS_MANAGED,
         CUpointer_attribute::CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
@@ -129,41 +131,22 @@ pub(super) fn locate(api: &Api, address: u64) -> Result<Option<Allocation>> {
         CUpointer_attribute::CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
         CUpointer_attribute::CU_POINTER_ATTRIBUTE_RANGE_SIZE,
     ];
-    let (mut kind, mut managed, mut gpu) = (0_u32, 0_u32, 0_i32);
-    let (mut context, mut start, mut size) = (0_usize, 0_u64, 0_usize);
-    let mut answers: [*mut c_void; 6] = [
-        (&raw mut kind).cast(),
-        (&raw mut managed).cast(),
-        (&raw mut gpu).cast(),
-        (&raw mut context).cast(),
-        (&raw mut start).cast(),
-        (&raw mut size).cast(),
-    ];
-    // SAFETY: each answer has its attribute's size, and the address is only looked up.
-    unsafe {
-        call!(api.cuPointerGetAttributes(6, which.as_mut_ptr(), answers.as_mut_ptr(), address))
-    }?;
-    let end = (size > 0).then(|| start + size as u64);
+    let [kind, managed, gpu, context, start, size] = attributes(api, address, which)?;
+    let end = (size > 0).then(|| (start + size) as u64);
     Ok(if managed != 0 {
         Some(Allocation { gpu: None, context: Context::NONE, end })
     } else {
-        let gpu = usize::try_from(gpu).ok();
+        // A negative ordinal stands for no GPU.
+        let gpu = i32::try_from(gpu).is_ok().then_some(gpu);
         (kind == DEVICE_MEMORY).then_some(Allocation { gpu, context: Context(context), end })
     })
 }
 
 /// The pool of the memory at `address`, or null, and whether the current context can read that memory.
 pub(super) fn access(api: &Api, address: u64) -> Result<(RawPool, bool)> {
-    let mut which = [
+    let which = [
         CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE,
         CUpointer_attribute::CU_POINTER_ATTRIBUTE_ACCESS_FLAGS,
     ];
-    // cuda.h gives no size for the flags, so they get the largest.
-    let (mut pool, mut flags) = (0_usize, 0_u64);
-    let mut answers: [*mut c_void; 2] = [(&raw mut pool).cast(), (&raw mut flags).cast()];
-    // SAFETY: each answer has room for its attribute, and the address is only looked up.
-    unsafe {
-        call!(api.cuPointerGetAttributes(2, which.as_mut_ptr(), answers.as_mut_ptr(), address))
-    }?;
-    Ok((RawPool(pool), flags != 0))
+    attributes(api, address, which).map(|[pool, flags]| (RawPool(pool), flags != 0))
 }

@@ -5,7 +5,7 @@ use std::ptr::null_mut;
 
 use cudarc::driver::sys::CUgraph;
 
-use super::entry::{Cuda, call, handle};
+use super::entry::{Cuda, answer, call};
 use crate::driver::RawStream;
 use crate::{Error, ErrorKind, Result};
 
@@ -25,8 +25,8 @@ impl Cuda {
         let (mut status, mut id, mut graph) = (0, 0, null_mut());
         // SAFETY: the stream is live, and the last two answers may be left out.
         unsafe {
-            call!(self.api.cuStreamGetCaptureInfo_v2(
-                stream.0 as _,
+            call!(self.cuStreamGetCaptureInfo_v2(
+                stream,
                 &raw mut status,
                 &raw mut id,
                 &raw mut graph,
@@ -56,18 +56,11 @@ impl Cuda {
         // SAFETY: the value is destroyed once: by the object if there is one, whose one reference either
         // moves to the graph or is released.
         unsafe {
-            let object = handle(|object| {
-                call!(self.api.cuUserObjectCreate(
-                    object,
-                    value,
-                    Some(destroy),
-                    1,
-                    NO_DESTRUCTOR_SYNC
-                ))
-            })
-            .inspect_err(|_| destroy(value))?;
-            call!(self.api.cuGraphRetainUserObject(graph, object as _, 1, MOVE))
-                .inspect_err(|_| drop(call!(self.api.cuUserObjectRelease(object as _, 1))))
+            let object =
+                answer!(self.cuUserObjectCreate(value, Some(destroy), 1, NO_DESTRUCTOR_SYNC))
+                    .inspect_err(|_| destroy(value))?;
+            call!(self.cuGraphRetainUserObject(graph, object, 1, MOVE))
+                .inspect_err(|_| drop(call!(self.cuUserObjectRelease(object, 1))))
         }
     }
 }

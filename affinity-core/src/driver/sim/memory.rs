@@ -63,19 +63,23 @@ impl Block {
         if data.is_null() {
             return Err(out_of_memory());
         }
-        let touches = Vec::new();
-        Ok(Self {
-            gpu: Some(gpu),
+        Ok(Self::of(Some(gpu), data, bytes, pool))
+    }
+
+    /// Pinned memory has its contents already.
+    fn of(gpu: Option<usize>, data: *mut u8, bytes: usize, pool: Option<usize>) -> Self {
+        Self {
+            gpu,
             data,
-            initialised: Cell::new(0),
+            initialised: Cell::new(gpu.map_or(bytes, |_| 0)),
             bytes,
             pool,
             freed: false,
             freed_after: 0,
-            is_charged: true,
+            is_charged: gpu.is_some(),
             in_module: false,
-            touches,
-        })
+            touches: Vec::new(),
+        }
     }
 
     /// Its memory, of which the first `bytes` may then be read.
@@ -126,7 +130,7 @@ pub(super) struct Reach<'a> {
 impl Allocations for Reach<'_> {
     fn find(&self, address: u64) -> Result<(u64, *mut [u8]), String> {
         let Self { world, gpu, number } = *self;
-        let Some(start) = world.block_of(&Access { address, bytes: 1, write: false }) else {
+        let Some(start) = world.block_at(address) else {
             let was_given =
                 (FIRST_ADDRESS..FIRST_ADDRESS + world.address_space_used).contains(&address);
             let what = if was_given {
@@ -290,21 +294,7 @@ impl World {
         if before_end.is_some_and(|(&start, block)| start + block.bytes as u64 > address) {
             return Err(self.refuse("cuMemHostRegister", "part of the memory is already pinned"));
         }
-        self.blocks.insert(
-            address,
-            Block {
-                gpu: None,
-                data,
-                initialised: Cell::new(bytes),
-                bytes,
-                pool: None,
-                freed: false,
-                freed_after: 0,
-                is_charged: false,
-                in_module: false,
-                touches: Vec::new(),
-            },
-        );
+        self.blocks.insert(address, Block::of(None, data, bytes, None));
         Ok(())
     }
 
@@ -314,8 +304,12 @@ impl World {
         (range(access).end <= start + block.bytes as u64).then_some(start)
     }
 
+    pub(super) fn block_at(&self, address: u64) -> Option<u64> {
+        self.block_of(&Access { address, bytes: 1, write: false })
+    }
+
     pub(super) fn locate(&self, address: u64) -> Option<Allocation> {
-        let start = self.block_of(&Access { address, bytes: 1, write: false })?;
+        let start = self.block_at(address)?;
         let block = Some(&self.blocks[&start]).filter(|block| !block.freed)?;
         let end = Some(start + block.bytes as u64);
         Some(Allocation { gpu: Some(block.gpu?), context: Context::NONE, end })
@@ -323,7 +317,7 @@ impl World {
 
     /// The device that has the memory at `address`, and what another needs access to.
     pub(super) fn mapping_of(&self, address: u64) -> Option<(usize, Mapping)> {
-        let start = self.block_of(&Access { address, bytes: 1, write: false })?;
+        let start = self.block_at(address)?;
         let block = &self.blocks[&start];
         let unpooled = |gpu| {
             if self.ranges.contains_key(&start) {

@@ -5,11 +5,11 @@
 //! however the work would have been timed.
 
 pub(crate) mod calls;
+mod copy;
 pub(crate) mod kernels;
 mod memory;
 mod objects;
 mod peers;
-mod pitched;
 mod pools;
 mod schedule;
 mod seam;

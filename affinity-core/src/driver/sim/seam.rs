@@ -5,7 +5,7 @@ use std::ffi::CStr;
 use super::objects::destroy;
 use super::schedule::{Capture, Event, Node, Point, Step, block_until};
 use super::{
-    CAPTURE_MODE, CURRENT, FOREIGN, Mapping, Object, Sim, calls, enter, pitched, symbols, world,
+    CAPTURE_MODE, CURRENT, FOREIGN, Mapping, Object, Sim, calls, copy, enter, symbols, world,
 };
 use crate::driver::Access;
 use crate::driver::host::{Host, HostWork};
@@ -21,22 +21,8 @@ const DEFAULT_SHARED: u32 = 48 << 10;
 /// Polling an event this often makes its work run, so that a poll loop ends but one poll hides no race.
 const POLLS_TO_FINISH: u32 = 16;
 
-fn reading(address: u64, bytes: usize) -> Access {
-    Access { address, bytes, write: false }
-}
-
 fn writing(address: u64, bytes: usize) -> Access {
     Access { address, bytes, write: true }
-}
-
-fn copying(name: &'static str, to: u64, from: u64, bytes: usize) -> HostWork {
-    HostWork::new(name, [writing(to, bytes), reading(from, bytes)], |memory| {
-        memory.slice_mut::<u8>().copy_from_slice(memory.slice());
-    })
-}
-
-fn is_pinned(host: *const u8, bytes: usize) -> bool {
-    world().block_of(&reading(host as u64, bytes)).is_some()
 }
 
 /// Blocks until `goals` are reached. Pools shrink at such moments, as on hardware.
@@ -106,7 +92,7 @@ impl Driver for Sim {
             max_blocks: [(1 << 31) - 1, 65535, 65535],
             max_threads: [1024, 1024, 64],
             max_shared: 227 << 10,
-            max_pitch: pitched::MAX_PITCH,
+            max_pitch: copy::MAX_PITCH,
         })
     }
 
@@ -400,7 +386,7 @@ impl Driver for Sim {
     }
 
     fn is_pageable(&self, host: *const u8) -> Result<bool> {
-        calls::note("cuPointerGetAttributes").map(|()| !is_pinned(host, 1))
+        calls::note("cuPointerGetAttributes").map(|()| world().block_at(host as u64).is_none())
     }
 
     unsafe fn memset(
@@ -423,100 +409,9 @@ impl Driver for Sim {
         self.enqueue(stream, work)
     }
 
-    unsafe fn copy_in(
-        &self,
-        to: u64,
-        from: *const u8,
-        bytes: usize,
-        stream: RawStream,
-    ) -> Result<()> {
-        const CALL: &str = "cuMemcpyHtoDAsync";
-        if is_pinned(from, bytes) {
-            return self.enqueue(stream, copying(CALL, to, from as u64, bytes));
-        }
-        if world().system.pageable_access {
-            let from = from.expose_provenance();
-            let work = HostWork::new(CALL, [writing(to, bytes)], move |memory| {
-                let from = std::ptr::with_exposed_provenance(from);
-                // SAFETY: the seam's contract keeps the source valid until the work has run.
-                unsafe { memory.slice_mut::<u8>().as_mut_ptr().copy_from(from, bytes) };
-            });
-            return self.enqueue(stream, work);
-        }
-        // SAFETY: the seam's contract makes the source valid. The driver too reads it at once.
-        let staged = unsafe { std::slice::from_raw_parts(from, bytes) }.to_vec();
-        self.enqueue(
-            stream,
-            HostWork::new(CALL, [writing(to, bytes)], move |memory| {
-                memory.slice_mut().copy_from_slice(&staged);
-            }),
-        )
-    }
-
-    unsafe fn copy_out(
-        &self,
-        to: *mut u8,
-        from: u64,
-        bytes: usize,
-        stream: RawStream,
-    ) -> Result<()> {
-        const CALL: &str = "cuMemcpyDtoHAsync";
-        if is_pinned(to, bytes) {
-            return self.enqueue(stream, copying(CALL, to as u64, from, bytes));
-        }
-        let (mut world, gpu) = enter(CALL)?;
-        world.tail(CALL, gpu, stream.0)?;
-        let to = to.expose_provenance();
-        let work = HostWork::new(CALL, [reading(from, bytes)], move |memory| {
-            // SAFETY: the seam's contract makes the target valid, and this call outlasts the work.
-            unsafe {
-                std::ptr::with_exposed_provenance_mut::<u8>(to)
-                    .copy_from(memory.slice::<u8>().as_ptr(), bytes);
-            };
-        });
-        let done = world.enqueue(gpu, None, stream.0, work)?;
-        block_until(world, &[done]).check_fault(gpu)
-    }
-
-    unsafe fn copy(&self, to: u64, from: u64, bytes: usize, stream: RawStream) -> Result<()> {
-        self.enqueue(stream, copying("cuMemcpyDtoDAsync", to, from, bytes))
-    }
-
-    unsafe fn copy_peer(
-        &self,
-        to: (u64, Context),
-        from: (u64, Context),
-        bytes: usize,
-        stream: RawStream,
-    ) -> Result<()> {
-        let (mut world, gpu) = enter("cuMemcpyPeerAsync")?;
-        let is_lost = world.system.broken_peer_access && world.can_read(gpu, from.0);
-        let bytes = if is_lost { 0 } else { bytes };
-        let work = copying("cuMemcpyPeerAsync", to.0, from.0, bytes);
-        world.enqueue(gpu, Some(from.1.0 - 1), stream.0, work).map(drop)
-    }
-
-    unsafe fn copy_pitched(
-        &self,
-        to: Place,
-        from: Place,
-        shape: Shape,
-        stream: RawStream,
-    ) -> Result<()> {
+    unsafe fn copy(&self, to: Place, from: Place, shape: Shape, stream: RawStream) -> Result<()> {
         // SAFETY: the caller keeps the seam's contract.
-        unsafe { pitched::copy("cuMemcpy2DAsync", (to, from), shape, None, stream) }
-    }
-
-    unsafe fn copy_peer_pitched(
-        &self,
-        to: (u64, Context),
-        from: (u64, Context),
-        shape: Shape,
-        stream: RawStream,
-    ) -> Result<()> {
-        let (places, peer) = ((Place::Device(to.0), Place::Device(from.0)), Some(from.1.0 - 1));
-        // SAFETY: the caller keeps the seam's contract.
-        unsafe { pitched::copy("cuMemcpy3DPeerAsync", places, shape, peer, stream) }
+        unsafe { copy::queue(to, from, shape, stream) }
     }
 
     unsafe fn load_module(&self, image: &[u8]) -> Result<RawModule> {
@@ -605,11 +500,13 @@ impl Driver for Sim {
     unsafe fn insert_copy(
         &self,
         CapturePosition(before): &CapturePosition,
-        copy: DeviceCopy,
+        DeviceCopy { to, from, bytes }: DeviceCopy,
         stream: RawStream,
     ) -> Result<()> {
         // SAFETY: the caller's duties are the same.
-        unsafe { self.copy(copy.to, copy.from, copy.bytes, stream) }?;
+        unsafe {
+            self.copy(Place::Device(to), Place::Device(from), Shape::contiguous(bytes), stream)
+        }?;
         if let Some(capture) = world().streams.get_mut(&stream.0).and_then(|it| it.capture.as_mut())
         {
             capture.work[before[0] + 1..].rotate_right(1);

@@ -1,4 +1,4 @@
-//! Simulated pitched copies. Each side counts as used from its first row to its last, gaps included.
+//! Simulated copies. Each side counts as used from its first row to its last, gaps included.
 
 use super::schedule::block_until;
 use super::{World, enter};
@@ -26,26 +26,34 @@ fn side(world: &World, place: Place, pitch: usize, shape: Shape, write: bool) ->
             Side::Pageable(host.expose_provenance())
         }
         Place::Host(host) => Side::Known(access(host as u64)),
-        Place::Device(address) => Side::Known(access(address)),
+        Place::Device(address) | Place::Peer(address, _) => Side::Known(access(address)),
     }
 }
 
-/// `peer` is the source's device, if that is another.
-///
 /// # Safety
 /// The seam's contract holds.
-pub(super) unsafe fn copy(
-    call: &'static str,
-    (to, from): (Place, Place),
+pub(super) unsafe fn queue(
+    to: Place,
+    from: Place,
     mut shape: Shape,
-    peer: Option<usize>,
     stream: RawStream,
 ) -> Result<()> {
+    let call = match (to, from, shape.is_contiguous()) {
+        (Place::Peer(..), _, true) => "cuMemcpyPeerAsync",
+        (Place::Peer(..), _, false) => "cuMemcpy3DPeerAsync",
+        (_, _, false) => "cuMemcpy2DAsync",
+        (Place::Host(_), ..) => "cuMemcpyDtoHAsync",
+        (_, Place::Host(_), _) => "cuMemcpyHtoDAsync",
+        _ => "cuMemcpyDtoDAsync",
+    };
     let (mut world, gpu) = enter(call)?;
     let is_legal = |pitch| (shape.width..=MAX_PITCH).contains(&pitch);
-    if shape.bytes() == 0 || !is_legal(shape.to_pitch) || !is_legal(shape.from_pitch) {
+    if shape.bytes() == 0
+        || !shape.is_contiguous() && ![shape.to_pitch, shape.from_pitch].into_iter().all(is_legal)
+    {
         return Err(world.refuse(call, "it is empty, or a pitch is out of range"));
     }
+    let peer = if let Place::Peer(_, context) = from { Some(context.0 - 1) } else { None };
     let target = side(&world, to, shape.to_pitch, shape, true);
     let source = side(&world, from, shape.from_pitch, shape, false);
     let blocks = matches!(target, Side::Pageable(_));
@@ -62,10 +70,8 @@ pub(super) unsafe fn copy(
             };
             (read_early, shape.from_pitch) = (Some(rows), shape.width);
         }
-        (Place::Device(address), _)
-            if peer.is_some()
-                && world.system.broken_peer_access
-                && world.can_read(gpu, address) =>
+        (Place::Peer(address, _), _)
+            if world.system.broken_peer_access && world.can_read(gpu, address) =>
         {
             shape.height = 0;
         }
