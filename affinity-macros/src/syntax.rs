@@ -27,15 +27,10 @@ impl Faults {
     }
 
     /// `result` if nothing went wrong, else every fault.
-    pub fn finish<T>(mut self, result: Result<T>) -> Result<T> {
-        match (self.0.take(), result) {
-            (None, result) => result,
-            (Some(all), Ok(_)) => Err(all),
-            (Some(mut all), Err(last)) => {
-                all.combine(last);
-                Err(all)
-            }
-        }
+    pub fn finish<T>(self, result: Result<T>) -> Result<T> {
+        let Some(mut all) = self.0 else { return result };
+        all.extend(result.err());
+        Err(all)
     }
 }
 
@@ -187,6 +182,11 @@ pub fn bare_type(ty: &Type) -> &Type {
     }
 }
 
+/// Whether `name` is the last name of `path`.
+pub fn ends_in(path: &Path, name: &str) -> bool {
+    path.segments.last().is_some_and(|last| last.ident == name)
+}
+
 /// The last name of a path type: `Device` for `affinity_core::Device<0>`.
 pub fn type_name(ty: &Type) -> Option<&Ident> {
     match bare_type(ty) {
@@ -203,11 +203,19 @@ pub fn is_cfg_or_lint(attribute: &Attribute) -> bool {
         .any(|name| attribute.path().is_ident(name))
 }
 
-/// Turns `#[expect]` into `#[allow]`, for a copy on which the lint may not fire.
-pub fn relax(attribute: &mut Attribute) {
-    if let Meta::List(list) = &mut attribute.meta
+/// The `#[cfg]`s among some attributes.
+pub fn cfgs(attrs: &[Attribute]) -> TokenStream {
+    let cfgs = attrs.iter().filter(|attr| attr.path().is_ident("cfg"));
+    quote!(#(#cfgs)*)
+}
+
+/// A copy with `#[allow]` in place of `#[expect]`, as the lint may not fire on it.
+pub fn relaxed(attribute: &Attribute) -> Attribute {
+    let mut copy = attribute.clone();
+    if let Meta::List(list) = &mut copy.meta
         && list.path.is_ident("expect")
     {
         list.path = Ident::new("allow", Span::call_site()).into();
     }
+    copy
 }

@@ -5,6 +5,8 @@ use quote::quote;
 use syn::parse::ParseStream;
 use syn::{Expr, ExprPath, Macro, Pat, Result, Token};
 
+use crate::syntax::ends_in;
+
 /// How a method that can wrap or panic is checked.
 #[derive(Clone, Copy)]
 pub enum Check {
@@ -65,8 +67,7 @@ pub struct Matches {
 
 impl Matches {
     pub fn of(call: &Macro) -> Option<Self> {
-        let is_matches = call.path.segments.last()?.ident == "matches";
-        call.parse_body_with(Self::parse).ok().filter(|_| is_matches)
+        call.parse_body_with(Self::parse).ok().filter(|_| ends_in(&call.path, "matches"))
     }
 
     fn parse(input: ParseStream) -> Result<Self> {

@@ -125,6 +125,13 @@ impl Kernel {
         self.type_params().iter().any(|name| mention(ty.to_token_stream(), name).is_some())
     }
 
+    /// The bounds of its type parameters, as the predicates of a `where` clause.
+    pub fn bounds(&self) -> TokenStream {
+        let bounded = self.generics.type_params().filter(|param| !param.bounds.is_empty());
+        let given = self.generics.where_clause.iter().flat_map(|clause| &clause.predicates);
+        quote!(#(#bounded,)* #(#given),*)
+    }
+
     /// What an instance gives for `word`, if that is a type parameter.
     pub fn type_argument(&self, instance: usize, word: &Ident) -> Option<&Type> {
         let position = self.generics.type_params().position(|param| param.ident == *word)?;
@@ -140,10 +147,4 @@ impl Param {
     pub fn is_buffer(&self) -> bool {
         matches!(self.role, Role::Buffer { .. })
     }
-}
-
-/// The `#[cfg]`s among some attributes.
-pub fn cfgs(attrs: &[Attribute]) -> TokenStream {
-    let cfgs = attrs.iter().filter(|attr| attr.path().is_ident("cfg"));
-    quote!(#(#cfgs)*)
 }

@@ -11,6 +11,7 @@ mod parse;
 mod validate;
 
 use proc_macro2::TokenStream;
+use syn::Result;
 
 use crate::syntax::Faults;
 pub use kind::Kind;
@@ -22,16 +23,13 @@ pub fn attribute(kind: Kind, args: TokenStream, item: TokenStream) -> TokenStrea
         Err(error) => return error.into_compile_error().into_iter().chain(item).collect(),
     };
     let mut faults = Faults::default();
-    faults.take(validate::block(&block));
+    validate::block(kind, &block, &mut faults);
     let args = match faults.finish(args::parse(kind, args)) {
         Ok(args) => args,
         Err(error) => return expand::refused_block(error, &block),
     };
-    let mut items: Vec<_> = block
-        .items
-        .iter()
-        .map(|item| parse::declaration(item).and_then(|item| validate::item(kind, item)))
-        .collect();
+    let validated = |item: Result<_>| validate::item(kind, item?);
+    let mut items: Vec<_> = block.items.iter().cloned().map(validated).collect();
     validate::names(&mut items);
     let checked = check::block(&args, items.iter_mut().flatten());
     expand::block(&args, &module, &block, &items, &checked)

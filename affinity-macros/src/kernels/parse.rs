@@ -11,27 +11,21 @@ use crate::syntax::{as_block, is_punct, top_level};
 syn::custom_keyword!(safe);
 
 pub struct Block {
-    pub kind: Kind,
     /// Outer and inner attributes alike, all as outer ones.
     pub attrs: Vec<Attribute>,
     pub unsafety: Option<Token![unsafe]>,
     pub abi: Abi,
     pub braces: Span,
-    pub items: Vec<Item>,
+    pub items: Vec<Result<Declaration>>,
 }
 
-/// One item of the block: its tokens, and the `;` or body that ends it.
-pub struct Item {
-    kind: Kind,
-    head: TokenStream,
-    end: TokenTree,
-}
-
+#[derive(Clone)]
 pub enum Declaration {
     Function(Box<Function>),
     Static(Box<Static>),
 }
 
+#[derive(Clone)]
 pub struct Static {
     pub attrs: Vec<Attribute>,
     pub vis: Visibility,
@@ -44,6 +38,7 @@ pub struct Static {
     pub end: Span,
 }
 
+#[derive(Clone)]
 pub struct Function {
     pub attrs: Vec<Attribute>,
     pub vis: Visibility,
@@ -63,7 +58,7 @@ pub fn block(kind: Kind, item: TokenStream) -> Result<Block> {
         for attr in &mut attrs {
             attr.style = syn::AttrStyle::Outer;
         }
-        Ok(Block { kind, attrs, unsafety, abi, braces, items: items(kind, inside.parse()?) })
+        Ok(Block { attrs, unsafety, abi, braces, items: items(kind, inside.parse()?) })
     };
     parser.parse2(item).map_err(|_| {
         Error::new(
@@ -73,11 +68,11 @@ pub fn block(kind: Kind, item: TokenStream) -> Result<Block> {
     })
 }
 
-fn items(kind: Kind, stream: TokenStream) -> Vec<Item> {
+fn items(kind: Kind, stream: TokenStream) -> Vec<Result<Declaration>> {
     let (mut found, mut head) = (Vec::new(), Vec::new());
     for token in stream {
         if is_punct(&token, ';') || as_block(&token).is_some() {
-            found.push(Item { kind, head: head.drain(..).collect(), end: token });
+            found.push(declaration(kind, head.drain(..).collect(), &token));
         } else if let TokenTree::Group(whole) = &token
             && whole.delimiter() == Delimiter::None
             && top_level(whole.stream())
@@ -90,18 +85,17 @@ fn items(kind: Kind, stream: TokenStream) -> Vec<Item> {
             head.push(token);
         }
     }
-    if let Some(end) = head.pop() {
-        found.push(Item { kind, head: head.into_iter().collect(), end });
-    }
+    found.extend(head.pop().map(|last| declaration(kind, head.into_iter().collect(), &last)));
     found
 }
 
-pub fn declaration(item: &Item) -> Result<Declaration> {
+/// One item of the block: its tokens, and the `;` or body that ends it.
+fn declaration(kind: Kind, head: TokenStream, last: &TokenTree) -> Result<Declaration> {
+    let (body, end) = (as_block(last), last.span());
     let parser = |input: ParseStream| {
         let (attrs, vis) = (input.call(Attribute::parse_outer)?, input.parse()?);
-        let start = if input.is_empty() { item.end.span() } else { input.span() };
+        let start = if input.is_empty() { end } else { input.span() };
         let safe = input.parse::<Option<safe>>()?.map(|word| word.span);
-        let end = item.end.span();
         if let Some(keyword) = input.parse()? {
             let (mutability, name) = (input.parse()?, input.parse()?);
             input.parse::<Token![:]>()?;
@@ -110,30 +104,23 @@ pub fn declaration(item: &Item) -> Result<Declaration> {
             return Ok(Declaration::Static(Box::new(declared)));
         }
         let sig = input.parse().map_err(|_| {
-            let message = match item.kind {
+            let message = match kind {
                 Kind::Kernel => "a `#[kernels]` block holds only kernels and variables: `fn name(..);` or `static name: T;`",
                 Kind::Launcher => "a `#[launchers]` block holds only functions: `fn name(..);`",
             };
             Error::new(start, message)
         })?;
-        Ok(Declaration::Function(Box::new(Function {
-            attrs,
-            vis,
-            safe,
-            sig,
-            body: as_block(&item.end),
-            end,
-        })))
+        Ok(Declaration::Function(Box::new(Function { attrs, vis, safe, sig, body, end })))
     };
-    parser.parse2(item.head.clone())
+    parser.parse2(head)
 }
 
-impl Item {
-    /// What callers know this item by, if it can be parsed: its attributes, visibility and name.
-    pub fn identity(&self) -> Option<(Vec<Attribute>, Visibility, Ident)> {
-        Some(match declaration(self).ok()? {
-            Declaration::Function(function) => (function.attrs, function.vis, function.sig.ident),
-            Declaration::Static(declared) => (declared.attrs, declared.vis, declared.name),
-        })
+impl Declaration {
+    /// What callers know this item by: its attributes, visibility and name.
+    pub fn identity(&self) -> (&[Attribute], &Visibility, &Ident) {
+        match self {
+            Self::Function(function) => (&function.attrs, &function.vis, &function.sig.ident),
+            Self::Static(declared) => (&declared.attrs, &declared.vis, &declared.name),
+        }
     }
 }

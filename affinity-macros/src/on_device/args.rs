@@ -27,6 +27,8 @@ pub struct Args {
 pub enum Source {
     Slot(Literal),
     Expr(Box<Expr>),
+    /// A parameter. Only validation, which sees the signature, gives this.
+    Param(Ident),
 }
 
 pub struct Handles {

@@ -12,7 +12,7 @@ use syn::punctuated::Punctuated;
 use syn::visit_mut::{self, VisitMut};
 use syn::{Block, Expr, ExprMethodCall, Item, Lifetime, Macro, PatIdent, Stmt, Token};
 
-use crate::syntax::{group, mention};
+use crate::syntax::{ends_in, group, mention};
 
 /// Types whose functions only hold their arguments.
 const HOLDERS: [&str; 6] = ["Box", "Pin", "Rc", "Arc", "Vec", "Mutex"];
@@ -160,7 +160,7 @@ impl Search<'_> {
     }
 
     fn vec(&mut self, call: &mut Macro) {
-        if call.path.segments.last().is_some_and(|last| last.ident == "vec")
+        if ends_in(&call.path, "vec")
             && let Ok(mut elements) =
                 call.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated)
         {

@@ -10,7 +10,7 @@ use syn::{Expr, ReturnType, Signature, Type};
 use super::args::Source;
 use super::map_err::Conversion;
 use super::parse::Function;
-use super::validate::{Flavor, Origin, Plan, TokenName};
+use super::validate::{Flavor, Plan, TokenName};
 use super::{escaping, params};
 use crate::syntax::{bare_type, group, is_marked_unused, local};
 
@@ -29,7 +29,7 @@ pub fn function(plan: &Plan, mut function: Function) -> TokenStream {
             future.with(quote!(async move { #task }))
         }
     };
-    function.with_body(statements)
+    function.with_body(&statements)
 }
 
 struct Writer<'a> {
@@ -77,7 +77,7 @@ impl<'a> Writer<'a> {
         let (setup, device) = self.device();
         let returns_result = !plan.handles.is_empty()
             || plan.map_err.is_some()
-            || matches!(plan.device, Origin::Other(Source::Slot(_)));
+            || matches!(plan.device, Source::Slot(_));
         let enter = if returns_result {
             self.or_return(&quote!(#private::Scope::try_enter(#device, #name)))
         } else {
@@ -146,22 +146,16 @@ impl<'a> Writer<'a> {
 
     /// Statements to run first, and an expression of type `&Device<N>`.
     fn device(&self) -> (TokenStream, TokenStream) {
-        let import = self.conversion().map(|conversion| conversion.import());
-        let (setup, device) = self.find_device();
-        (quote!(#import #setup), device)
-    }
-
-    fn find_device(&self) -> (TokenStream, TokenStream) {
         let Self { plan, private, .. } = self;
         let resolve = |span, argument| {
             let call = group(Delimiter::Parenthesis, Span::call_site().located_at(span), argument);
             quote!(#private::AsDevice::as_device #call)
         };
-        match &plan.device {
-            Origin::Param(name) => {
+        let (setup, device) = match &plan.device {
+            Source::Param(name) => {
                 (TokenStream::new(), resolve(name.span(), quote_spanned!(name.span()=> &#name)))
             }
-            Origin::Other(Source::Expr(expr)) => {
+            Source::Expr(expr) => {
                 // `let` keeps a temporary, such as `self.stream.clone()`, alive for the whole body.
                 let held = local("__affinity_device", expr.span());
                 let (span, mut expr) = (expr.span(), Expr::clone(expr));
@@ -178,13 +172,15 @@ impl<'a> Writer<'a> {
                 let stream = stream.map(|stream| quote!(let #name = #stream;));
                 (quote!(#stream let #held = &(#expr);), resolve(span, held.into_token_stream()))
             }
-            Origin::Other(Source::Slot(slot)) => {
+            Source::Slot(slot) => {
                 let krate = &plan.krate;
                 let opened = local("__affinity_device", slot.span());
                 let open = self.or_return(&quote!(#krate::Device::<#slot>::open()));
                 (quote!(let #opened = #open;), opened.into_token_stream())
             }
-        }
+        };
+        let import = self.conversion().map(|conversion| conversion.import());
+        (quote!(#import #setup), device)
     }
 
     fn token(&self) -> Option<TokenStream> {
@@ -192,7 +188,7 @@ impl<'a> Writer<'a> {
         let TokenName { mutability, name } = self.plan.token.as_ref()?;
         // A parameter that chose the device has been used, even if the body ignores it.
         let used = match &self.plan.device {
-            Origin::Param(param) if !is_marked_unused(param) => Some(quote!(let _ = #name;)),
+            Source::Param(param) if !is_marked_unused(param) => Some(quote!(let _ = #name;)),
             _ => None,
         };
         Some(quote!(let #mutability #name = #guard.token(); #used))

@@ -1,12 +1,12 @@
 //! Finds the device among a function's parameters, and carries parameters into an `async` block.
 //! Only patterns are ever changed, so callers see the signature that was written.
 
-use proc_macro2::{Ident, Span, TokenStream, TokenTree};
+use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::{FnArg, Pat, PatIdent, PatType, Signature, Type, parse_quote};
 
 use crate::syntax::{
-    any_token, bare_type, is_cfg_or_lint, is_marked_unused, local, namesake, relax, type_name,
+    bare_type, cfgs, is_cfg_or_lint, is_marked_unused, local, mention, namesake, relaxed,
 };
 
 fn typed(sig: &Signature) -> impl Iterator<Item = &PatType> {
@@ -29,15 +29,14 @@ pub fn devices(sig: &Signature) -> impl Iterator<Item = &PatType> {
 }
 
 pub fn is_device(ty: &Type) -> bool {
-    if let Type::Reference(reference) = bare_type(ty) {
-        return is_device(&reference.elem);
+    match bare_type(ty) {
+        Type::Reference(reference) => is_device(&reference.elem),
+        // Other crates have a `Device` or a `Stream` too, but ours always has a slot.
+        Type::Path(path) => path.path.segments.last().is_some_and(|last| {
+            (last.ident == "Device" || last.ident == "Stream") && !last.arguments.is_empty()
+        }),
+        _ => false,
     }
-    // Other crates have a `Device` or a `Stream` too, but ours always has a slot.
-    let Type::Path(path) = bare_type(ty) else {
-        return false;
-    };
-    type_name(ty).is_some_and(|name| name == "Device" || name == "Stream")
-        && path.path.segments.last().is_some_and(|last| !last.arguments.is_empty())
 }
 
 /// The variable, if the parameter's pattern is just `name` or `mut name`.
@@ -50,8 +49,7 @@ pub fn plain(param: &PatType) -> Option<&PatIdent> {
 
 /// Whether `name` appears in a parameter's pattern.
 pub fn declares(sig: &Signature, name: &Ident) -> bool {
-    let is_name = |token: &TokenTree| matches!(token, TokenTree::Ident(ident) if ident == name);
-    typed(sig).any(|param| any_token(param.pat.to_token_stream(), &is_name))
+    typed(sig).any(|param| mention(param.pat.to_token_stream(), name).is_some())
 }
 
 /// Statements that move every parameter into the `async move` block they start, as rustc
@@ -62,10 +60,9 @@ pub fn move_into_future(sig: &mut Signature) -> TokenStream {
     for (index, input) in sig.inputs.iter_mut().enumerate() {
         match input {
             // A captured variable drops after the block's locals, which is the place of `self`.
-            FnArg::Receiver(receiver) if !is_reference(&receiver.ty) => {
-                let this = receiver.self_token;
-                let cfgs = receiver.attrs.iter().filter(|attr| attr.path().is_ident("cfg"));
-                statements.extend(quote!(#(#cfgs)* let _ = &#this;));
+            FnArg::Receiver(receiver) if !matches!(bare_type(&receiver.ty), Type::Reference(_)) => {
+                let (cfgs, this) = (cfgs(&receiver.attrs), receiver.self_token);
+                statements.extend(quote!(#cfgs let _ = &#this;));
             }
             FnArg::Receiver(_) => {}
             FnArg::Typed(param) => statements.extend(rebind(index, param)),
@@ -74,13 +71,9 @@ pub fn move_into_future(sig: &mut Signature) -> TokenStream {
     statements
 }
 
-fn is_reference(ty: &Type) -> bool {
-    matches!(bare_type(ty), Type::Reference(_))
-}
-
 fn rebind(index: usize, param: &mut PatType) -> TokenStream {
     let attrs: Vec<_> = param.attrs.iter().filter(|attr| is_cfg_or_lint(attr)).cloned().collect();
-    param.attrs.iter_mut().for_each(relax);
+    param.attrs = param.attrs.iter().map(relaxed).collect();
     // A capitalised name may be a unit struct, which binds nothing.
     let variable = plain(param)
         .map(|pat| &pat.ident)
@@ -90,8 +83,8 @@ fn rebind(index: usize, param: &mut PatType) -> TokenStream {
         Some(name) => (name.clone(), None),
         None => {
             let name = local(&format!("__arg{index}"), Span::call_site());
-            let cfgs = attrs.iter().filter(|attr| attr.path().is_ident("cfg"));
-            let whole = quote!(#(#cfgs)* let mut #name = #name;);
+            let cfgs = cfgs(&attrs);
+            let whole = quote!(#cfgs let mut #name = #name;);
             (name, Some(whole))
         }
     };

@@ -2,7 +2,7 @@
 //! than a macro can, and not parsing it keeps the attribute cheap.
 
 use proc_macro2::{Delimiter, Group, Span, TokenStream, TokenTree};
-use quote::{ToTokens, quote};
+use quote::quote;
 use syn::parse::{ParseStream, Parser};
 use syn::{Attribute, Error, Result, Signature, Visibility};
 
@@ -57,12 +57,9 @@ fn split_inner_attrs(block: Group) -> (TokenStream, Group) {
 
 impl Function {
     /// The function as written, with `statements` in place of its body.
-    pub fn with_body(&self, statements: TokenStream) -> TokenStream {
-        let Self { attrs, vis, sig, .. } = self;
-        let mut inside = self.inner_attrs.clone();
-        inside.extend([statements]);
-        let mut tokens = quote!(#(#attrs)* #vis #sig);
-        group(Delimiter::Brace, self.body.span(), inside).to_tokens(&mut tokens);
-        tokens
+    pub fn with_body(&self, statements: &TokenStream) -> TokenStream {
+        let Self { attrs, vis, sig, inner_attrs, body } = self;
+        let body = group(Delimiter::Brace, body.span(), quote!(#inner_attrs #statements));
+        quote!(#(#attrs)* #vis #sig #body)
     }
 }

@@ -31,7 +31,7 @@ pub fn function(error: Error, args: TokenStream, function: &Function) -> TokenSt
     let names = names.values();
     let (first, rest) = poison(error);
     let body = &function.body;
-    function.with_body(quote! {
+    function.with_body(&quote! {
         let (#(mut #names,)*) = #first;
         #rest
         match () { () => #body }

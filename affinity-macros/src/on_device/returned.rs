@@ -2,6 +2,7 @@
 //! an `async fn`. Such a block runs after the function has returned, so it is what must be bound.
 
 use proc_macro2::{Delimiter, Group, Ident, Span, TokenStream, TokenTree};
+use quote::quote;
 use syn::{Error, Result};
 
 use crate::syntax::{as_block, group, is_punct, is_word, mention, top_level};
@@ -66,9 +67,8 @@ impl ReturnedFuture {
         let Some((path, parentheses)) = &self.boxing else {
             return future;
         };
-        let mut call = path.clone();
-        call.extend([TokenTree::from(group(Delimiter::Parenthesis, *parentheses, future))]);
-        call
+        let arguments = group(Delimiter::Parenthesis, *parentheses, future);
+        quote!(#path #arguments)
     }
 }
 

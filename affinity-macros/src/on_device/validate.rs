@@ -7,22 +7,17 @@ use super::args::{Args, Handles, Source};
 use super::params;
 use super::parse::Function;
 use super::returned::ReturnedFuture;
-use crate::syntax::{CratePath, Faults, is_marked_unused, local, namesake};
+use crate::syntax::{CratePath, Faults, ends_in, is_marked_unused, local, namesake};
 
 const HANDLES: [&str; 5] = ["blas", "blas_lt", "solver", "sparse", "dnn"];
 
 pub struct Plan {
     pub krate: CratePath,
-    pub device: Origin,
+    pub device: Source,
     pub token: Option<TokenName>,
     pub handles: Vec<Ident>,
     pub map_err: Option<Expr>,
     pub flavor: Flavor,
-}
-
-pub enum Origin {
-    Param(Ident),
-    Other(Source),
 }
 
 /// What the body calls the active token.
@@ -40,7 +35,7 @@ pub enum Flavor {
 pub fn plan(args: Result<Args>, function: &mut Function) -> Result<Plan> {
     let mut faults = Faults::default();
     function.attrs.retain(|attr| {
-        let again = attr.path().segments.last().is_some_and(|last| last.ident == "on_device");
+        let again = ends_in(attr.path(), "on_device");
         if again {
             faults.at(
                 attr,
@@ -97,7 +92,7 @@ fn device(
     source: Option<Source>,
     alias: Option<Ident>,
     sig: &mut Signature,
-) -> Result<(Origin, Option<TokenName>)> {
+) -> Result<(Source, Option<TokenName>)> {
     let Some(source) = source else {
         return only_device(sig);
     };
@@ -121,11 +116,11 @@ fn device(
             ));
         }
     }
-    Ok((Origin::Other(source), alias.map(|name| TokenName { mutability: None, name })))
+    Ok((source, alias.map(|name| TokenName { mutability: None, name })))
 }
 
 /// The device of a bare `#[on_device]`.
-fn only_device(sig: &mut Signature) -> Result<(Origin, Option<TokenName>)> {
+fn only_device(sig: &mut Signature) -> Result<(Source, Option<TokenName>)> {
     let devices: Vec<_> = params::devices(sig).collect();
     let Some(first) = devices.first() else {
         let example = if sig.receiver().is_some() { "self.device as gpu" } else { "name" };
@@ -163,11 +158,11 @@ fn only_device(sig: &mut Signature) -> Result<(Origin, Option<TokenName>)> {
     for param in params::typed_mut(sig).filter(|param| params::is_device(&param.ty)) {
         *param.pat = parse_quote!(#name);
     }
-    Ok((Origin::Param(name), None))
+    Ok((Source::Param(name), None))
 }
 
 /// Makes the token take over the parameter `name`, and its `mut`.
-fn shadow(name: &Ident, sig: &mut Signature) -> (Origin, Option<TokenName>) {
+fn shadow(name: &Ident, sig: &mut Signature) -> (Source, Option<TokenName>) {
     let mut token = TokenName { mutability: None, name: name.clone() };
     let mut origin = name.clone();
     for param in params::typed_mut(sig) {
@@ -183,5 +178,5 @@ fn shadow(name: &Ident, sig: &mut Signature) -> (Origin, Option<TokenName>) {
             origin = pat.ident.clone();
         }
     }
-    (Origin::Param(origin), Some(token))
+    (Source::Param(origin), Some(token))
 }

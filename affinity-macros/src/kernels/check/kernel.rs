@@ -12,10 +12,10 @@ use super::names::{self, Sought};
 use super::types::{self, Finding, Rule};
 use super::verdict::{self, Wording, plain};
 use super::{launcher, order};
-use crate::kernels::declared::{Kernel, Role, cfgs};
+use crate::kernels::declared::{Kernel, Role};
 use crate::kernels::kind::Kind;
 use crate::kernels::literal;
-use crate::syntax::{CratePath, located, replace};
+use crate::syntax::{CratePath, cfgs, located, replace};
 use affinity_cuda::{Parameter, Signature, Unit};
 
 /// An instance whose parameters are known.
@@ -99,11 +99,7 @@ fn find(
     let name = literal::string(&instance.symbol, "in a checked block, a name")
         .map_err(|e| errors.push(e))
         .ok()?;
-    let sought = if instance.types.is_empty() {
-        Sought::Function(kernel.kind)
-    } else {
-        Sought::Instance(kernel.kind)
-    };
+    let sought = Sought::Function { kind: kernel.kind, is_instance: !instance.types.is_empty() };
     let signatures = unit.kernel(&name);
     let mut signatures = signatures
         .map_err(|miss| errors.extend(names::error(unit, &instance.symbol, &name, miss, sought)))

@@ -55,7 +55,7 @@ pub fn output(
         }
         (Some(ty), Form::Number(..)) => {
             let waived = Waived { sign: kernel.is_status, ..Waived::default() };
-            let Finding::Judge(rule) = types::rule(&theirs.ty, waived, false, false) else {
+            let Some(rule) = types::rule(&theirs.ty, waived, false, false) else {
                 return TokenStream::new();
             };
             let ty = replace(ty.to_token_stream(), &|word| {

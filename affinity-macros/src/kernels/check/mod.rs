@@ -13,8 +13,9 @@ use proc_macro2::TokenStream;
 use quote::quote;
 use syn::Result;
 
-use super::args::{Args, Source};
-use super::declared::{Item, cfgs};
+use super::args::Args;
+use super::declared::Item;
+use crate::syntax::cfgs;
 
 /// What comes of reading a block's source. It is empty for a block that has none.
 #[derive(Default)]
@@ -29,19 +30,15 @@ pub struct Checked {
 
 /// Checks each item, and puts in it the name that the load will find it by.
 pub fn block<'a>(args: &Args, items: impl Iterator<Item = &'a mut Item>) -> Checked {
-    let Some(source) = &args.source else { return Checked::default() };
-    compare(args, source, items).unwrap_or_else(|error| Checked {
+    compare(args, items).unwrap_or_else(|error| Checked {
         verdicts: vec![error.into_compile_error()],
         ..Checked::default()
     })
 }
 
-fn compare<'a>(
-    args: &Args,
-    source: &Source,
-    items: impl Iterator<Item = &'a mut Item>,
-) -> Result<Checked> {
-    let defines = source::defines(source)?;
+fn compare<'a>(args: &Args, items: impl Iterator<Item = &'a mut Item>) -> Result<Checked> {
+    let Some(source) = &args.source else { return Ok(Checked::default()) };
+    let defines = source.define.iter().map(source::define).collect::<Result<Vec<_>>>()?;
     if !source.is_checked {
         return Ok(Checked { defines, ..Checked::default() });
     }

@@ -12,8 +12,7 @@ const LISTED: usize = 12;
 /// What is looked for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Sought {
-    Function(Kind),
-    Instance(Kind),
+    Function { kind: Kind, is_instance: bool },
     Variable,
 }
 
@@ -25,7 +24,7 @@ fn last_name(name: &str) -> &str {
 /// `None` if the load must decide.
 pub fn error(unit: &Unit, symbol: &Expr, name: &str, miss: Miss, sought: Sought) -> Option<Error> {
     let write = |name: &str| match sought {
-        Sought::Instance(_) => format!("`\"{name}\"`"),
+        Sought::Function { is_instance: true, .. } => format!("`\"{name}\"`"),
         _ => format!("`#[link_name = \"{name}\"]`"),
     };
     let path = name.split('<').next().unwrap_or(name);
@@ -34,12 +33,7 @@ pub fn error(unit: &Unit, symbol: &Expr, name: &str, miss: Miss, sought: Sought)
         Miss::Malformed => format!(
             "`{name}` is not a name in C++; write one like `norm_f32` or `ops::norm<float, 4>`"
         ),
-        Miss::NoKernel
-            if matches!(
-                sought,
-                Sought::Function(Kind::Launcher) | Sought::Instance(Kind::Launcher)
-            ) =>
-        {
+        Miss::NoKernel if matches!(sought, Sought::Function { kind: Kind::Launcher, .. }) => {
             format!(
                 "`{name}` in {} is not an `extern \"C\"` host function; make it one, or if it is `__global__`, declare it \
              in `#[kernels]`",
@@ -65,7 +59,7 @@ pub fn error(unit: &Unit, symbol: &Expr, name: &str, miss: Miss, sought: Sought)
 fn absent(unit: &Unit, name: &str, sought: Sought, write: impl Fn(&str) -> String) -> String {
     let what = match sought {
         Sought::Variable => "`__constant__` or `__device__` variable".to_owned(),
-        Sought::Function(kind) | Sought::Instance(kind) => kind.to_string(),
+        Sought::Function { kind, .. } => kind.to_string(),
     };
     let (all, wanted) = (unit.names(sought != Sought::Variable), last_name(name));
     let distance = |other: &str| {
@@ -76,10 +70,8 @@ fn absent(unit: &Unit, name: &str, sought: Sought, write: impl Fn(&str) -> Strin
     let is_near = |(distance, other): &&(usize, &str)| {
         *distance <= wanted.len() / 4 + 1 || last_name(other).starts_with(wanted)
     };
-    let quoted = |names: Vec<&(usize, &str)>| {
-        names.iter().map(|name| format!("`{}`", name.1)).collect::<Vec<_>>()
-    };
-    let near = quoted(ranked.iter().filter(is_near).take(OFFERED).collect());
+    let quoted = |(_, other): &(usize, &str)| format!("`{other}`");
+    let near: Vec<_> = ranked.iter().filter(is_near).take(OFFERED).map(quoted).collect();
     let fix = match (&ranked[..], &near[..]) {
         ([(_, other), ..], _) if last_name(other) == wanted => {
             format!("name it as C++ does: {}", write(other))
@@ -87,20 +79,16 @@ fn absent(unit: &Unit, name: &str, sought: Sought, write: impl Fn(&str) -> Strin
         (_, [_, ..]) => format!("did you mean {}?", near.join(" or ")),
         _ => "correct the name, or give the `define = [..]` that it is compiled under".to_owned(),
     };
-    let listed = quoted(ranked.iter().take(LISTED).collect()).join(", ");
+    let listed = ranked.iter().take(LISTED).map(quoted).collect::<Vec<_>>().join(", ");
     let listing = match ranked.len().saturating_sub(LISTED) {
         _ if ranked.is_empty() => "\nit has none".to_owned(),
         _ if ranked.len() == near.len() => String::new(),
         0 => format!("\nit has {listed}"),
         more => format!("\nit has {listed} and {more} more"),
     };
-    let setback = unit
-        .setback
-        .as_ref()
-        .map(|why| format!("\nfor some GPUs or compilers it cannot be read: {why}"));
-    format!(
-        "{} has no {what} `{name}`; {fix}{listing}{}",
-        unit.title(),
-        setback.unwrap_or_default()
-    )
+    let message = format!("{} has no {what} `{name}`; {fix}{listing}", unit.title());
+    match &unit.setback {
+        Some(why) => format!("{message}\nfor some GPUs or compilers it cannot be read: {why}"),
+        None => message,
+    }
 }

@@ -61,11 +61,10 @@ pub fn count(unit: &Unit, kernel: &Kernel, name: &str, found: &[Parameter]) -> E
     if missing.len() != found.len() - declared.len() {
         missing = (declared.len()..found.len()).collect();
     }
-    let (first, others) =
-        (&found[missing[0]], missing[1..].iter().map(|&index| unit.quote(&found[index])));
+    let first = &found[missing[0]];
     let own =
         format!("{}: {}", unit.name_of(first).unwrap_or("_"), types::rust_parameter(&first.ty));
-    let quotes: Vec<_> = std::iter::once(unit.quote(first)).chain(others).collect();
+    let quotes: Vec<_> = missing.iter().map(|&index| unit.quote(&found[index])).collect();
     let message = format!("{counts}: it also takes {}; add `{own}` here", quotes.join(", "));
     Error::new(
         declared.get(missing[0]).map_or(kernel.close_paren, |next| next.name.span()),

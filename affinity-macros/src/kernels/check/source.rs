@@ -1,6 +1,5 @@
 //! Turns a block's arguments into the reader's input.
 
-use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use proc_macro2::TokenStream;
@@ -12,11 +11,6 @@ use crate::kernels::args::{Args, Source};
 use crate::kernels::kind::Kind;
 use crate::kernels::literal;
 use affinity_cuda::{Input, Main, Origin, Unit};
-
-/// The source's `define` list, as NVRTC's options.
-pub fn defines(source: &Source) -> Result<Vec<String>> {
-    source.define.iter().map(define).collect()
-}
 
 pub fn read(args: &Args, source: &Source, defines: &[String]) -> Result<Unit> {
     let root = PathBuf::from(std::env::var_os("CARGO_MANIFEST_DIR").unwrap_or_default());
@@ -40,9 +34,8 @@ pub fn read(args: &Args, source: &Source, defines: &[String]) -> Result<Unit> {
             None => has_unknown_options = true,
         }
     }
-    let compiler =
-        if args.is_prebuilt() { "undef __CUDACC_RTC__" } else { "define __CUDACC_RTC__ 1" };
-    writeln!(preamble, "#{compiler}").expect("a `String` takes any text");
+    preamble +=
+        if args.is_prebuilt() { "#undef __CUDACC_RTC__\n" } else { "#define __CUDACC_RTC__ 1\n" };
 
     let input = Input {
         root: &root,
@@ -80,7 +73,8 @@ fn existing(root: &Path, path: &Expr, what: &str, exists: fn(&Path) -> bool) -> 
     Err(Error::new_spanned(path, message))
 }
 
-fn define(entry: &Expr) -> Result<String> {
+/// An entry of the source's `define` list, as an option of NVRTC's.
+pub fn define(entry: &Expr) -> Result<String> {
     let text = literal::string(entry, "a `define`")?;
     let name = text.split(['=', '(']).next().unwrap_or_default();
     let is_name = name.starts_with(|c: char| c.is_alphabetic() || c == '_')

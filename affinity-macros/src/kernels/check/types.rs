@@ -98,9 +98,9 @@ pub fn rust_parameter(ty: &Type) -> String {
     }
 }
 
-/// The rule for a value, or for a buffer's elements.
-pub fn rule(ty: &Type, waived: Waived, in_memory: bool, is_element: bool) -> Finding {
-    let Some((scalar, count)) = flatten(ty).filter(|_| !waived.ty) else { return Finding::Nothing };
+/// The rule for a value, or for a buffer's elements. `None` if any type may be right.
+pub fn rule(ty: &Type, waived: Waived, in_memory: bool, is_element: bool) -> Option<Rule> {
+    let (scalar, count) = flatten(ty).filter(|_| !waived.ty)?;
     let bytes = count.and_then(|count| count.checked_mul(scalar.bytes())).filter(|_| !is_element);
     let advice = match ty.form {
         Form::Pointer(_) if is_element => {
@@ -108,7 +108,7 @@ pub fn rule(ty: &Type, waived: Waived, in_memory: bool, is_element: bool) -> Fin
         }
         _ => format!("write `{}`", rust_value(ty, in_memory)),
     };
-    Finding::Judge(Rule {
+    Some(Rule {
         numbers: numbers(scalar, waived.sign),
         bytes: bytes.unwrap_or(scalar.bytes()),
         is_element: bytes.is_none(),
@@ -120,10 +120,11 @@ pub fn rule(ty: &Type, waived: Waived, in_memory: bool, is_element: bool) -> Fin
 /// Whether the declared parameter is the right sort of thing, and then what its type must be.
 pub fn compare(declared: &Param, ty: &Type) -> Finding {
     let (name, waived, right) = (&declared.name, declared.waived, || rust_parameter(ty));
+    let judge = |rule: Option<Rule>| rule.map_or(Finding::Nothing, Finding::Judge);
     match (declared.is_buffer(), pointee(ty), &ty.form) {
         _ if waived.ty => Finding::Nothing,
-        (true, Some((element, _)), _) => rule(element, waived, true, true),
-        (false, None, _) => rule(ty, waived, false, false),
+        (true, Some((element, _)), _) => judge(rule(element, waived, true, true)),
+        (false, None, _) => judge(rule(ty, waived, false, false)),
         (false, Some(_), _) => Finding::Wrong(format!(
             "a pointer, but `{name}` is declared as a value; write `{}`",
             right()

@@ -5,7 +5,7 @@ use quote::ToTokens;
 use syn::Error;
 
 use super::names::{self, Sought};
-use super::types::{self, Finding};
+use super::types;
 use super::verdict::{self, Wording, plain};
 use crate::kernels::declared::{Facts, Variable};
 use crate::kernels::literal;
@@ -31,17 +31,10 @@ pub fn check(unit: &mut Unit, declared: &mut Variable, krate: &CratePath) -> Tok
         is_fixed: found.iter().all(|one| one.declaration.ty.is_const),
         is_initialised: found.iter().any(|one| one.is_initialised),
     };
-    let rule = |one: &affinity_cuda::Variable| match types::rule(
-        &one.declaration.ty,
-        declared.waived,
-        true,
-        false,
-    ) {
-        Finding::Judge(rule) => Some(rule),
-        _ => None,
-    };
+    let rules =
+        found.iter().map(|one| types::rule(&one.declaration.ty, declared.waived, true, false));
     let ty = declared.ty.to_token_stream();
-    let Some(rules) = found.iter().map(rule).collect::<Option<Vec<_>>>() else {
+    let Some(rules) = rules.collect::<Option<Vec<_>>>() else {
         return TokenStream::new();
     };
     let Some(holds) = verdict::fits(krate, &ty, &rules) else { return TokenStream::new() };

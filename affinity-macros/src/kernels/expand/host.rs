@@ -4,9 +4,9 @@ use proc_macro2::{Ident, Span, TokenStream};
 use quote::quote;
 
 use super::Shared;
-use crate::kernels::declared::{Kernel, Param, Role, Variable, cfgs};
+use crate::kernels::declared::{Kernel, Param, Role, Variable};
 use crate::kernels::kind::Kind;
-use crate::syntax::{is_marked_unused, local, mention};
+use crate::syntax::{cfgs, is_marked_unused, local, mention};
 
 /// An `Option<fn(&mut HostArgs)>`, which for a launcher returns a value. In a generic kernel's, each type parameter is an alias in scope.
 pub fn body(shared: &Shared<'_>, kernel: &Kernel) -> TokenStream {
@@ -17,17 +17,10 @@ pub fn body(shared: &Shared<'_>, kernel: &Kernel) -> TokenStream {
     let params = params.iter().map(|param| parameter(shared, param, &args));
     let variables = shared.variables.iter().map(|one| variable(shared, one, body.stream(), &args));
     // With bounds, the body is checked once, against them. Without, once for each instance.
-    let is_bounded =
-        generics.where_clause.is_some() || generics.type_params().any(|one| !one.bounds.is_empty());
-    let (declared, given, clause) = if is_bounded {
-        let (types, given) =
-            (kernel.type_params(), generics.where_clause.iter().flat_map(|c| &c.predicates));
-        let bounded = generics.type_params().filter(|one| !one.bounds.is_empty());
-        (
-            quote!(<#(#types),*>),
-            quote!(::<#(#types),*>),
-            quote!(where #(#types: #krate::Pod,)* #(#bounded,)* #(#given),*),
-        )
+    let (types, bounds) = (kernel.type_params(), kernel.bounds());
+    let (declared, given, clause) = if generics.where_clause.is_some() || !bounds.is_empty() {
+        let clause = quote!(where #(#types: #krate::Pod,)* #bounds);
+        (quote!(<#(#types),*>), quote!(::<#(#types),*>), clause)
     } else {
         Default::default()
     };

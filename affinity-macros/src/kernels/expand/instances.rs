@@ -6,10 +6,10 @@ use syn::Expr;
 use syn::ext::IdentExt;
 
 use super::Shared;
-use crate::kernels::declared::{Instance, Kernel, cfgs};
+use crate::kernels::declared::{Instance, Kernel};
 use crate::kernels::kind::Kind;
 use crate::kernels::literal::shown;
-use crate::syntax::{CratePath, is_cfg_or_lint, relax, replace};
+use crate::syntax::{CratePath, cfgs, is_cfg_or_lint, relaxed, replace};
 
 /// `RmsNormInstance` for `rms_norm`.
 pub fn trait_name(kernel: &Ident) -> Ident {
@@ -38,10 +38,9 @@ pub fn generics(krate: &CratePath, kernel: &Kernel) -> (TokenStream, TokenStream
     }
     let (key, name) = (key(&types), trait_name(&kernel.name));
     let plain = types.iter().filter(|_| types.len() > 1);
-    let given = kernel.generics.where_clause.iter().flat_map(|clause| &clause.predicates);
+    let bounds = kernel.bounds();
     let own = quote_spanned!(name.span()=> #key: #name);
-    let bounded = kernel.generics.type_params().filter(|param| !param.bounds.is_empty());
-    (quote!(#(#types,)*), quote!(where #own, #(#plain: #krate::Pod,)* #(#bounded,)* #(#given),*))
+    (quote!(#(#types,)*), quote!(where #own, #(#plain: #krate::Pod,)* #bounds))
 }
 
 /// An expression for the `&'static Kernel` of the type parameters in scope.
@@ -97,10 +96,9 @@ pub fn items(
         "add one to its `#[instances(..)]`; in generic code, bound the type with `{name}`, or end the list with `..` to decide at run time"
     );
 
-    let mut lints: Vec<_> =
-        kernel.attrs.iter().filter(|attr| is_cfg_or_lint(attr)).cloned().collect();
-    lints.retain(|attr| !attr.path().is_ident("cfg_attr"));
-    lints.iter_mut().for_each(relax);
+    let lints = kernel.attrs.iter().filter(|attr| is_cfg_or_lint(attr));
+    let lints: Vec<_> =
+        lints.filter(|attr| !attr.path().is_ident("cfg_attr")).map(relaxed).collect();
     let each = kernel.instances.iter().map(|Instance { types, symbol }| {
         let (key, record) = (key(types), record(symbol));
         quote! {

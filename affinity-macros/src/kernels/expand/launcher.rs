@@ -5,10 +5,11 @@ use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 
 use super::{Shared, host, instances, linked, requires};
-use crate::kernels::declared::{Kernel, Param, Role, cfgs};
+use crate::kernels::declared::{Kernel, Param, Role};
 use crate::kernels::kind::Kind;
 use crate::syntax::{
-    CratePath, any_token, group, is_marked_unused, is_punct, local, namesake, relax,
+    CratePath, any_token, cfgs, group, is_marked_unused, is_punct, local, mention, namesake,
+    relaxed,
 };
 
 /// The most parameters that `clippy::too_many_arguments` accepts by default.
@@ -191,33 +192,19 @@ impl<'a> Launcher<'a> {
                 _ => TokenStream::new(),
             };
         }
-        let errors = [
-            "",
-            " # Errors",
-            "",
-            match self.kernel.kind {
-                Kind::Kernel => {
-                    " If the kernel cannot be loaded or launched, or the arguments do not fit it."
-                }
-                Kind::Launcher => {
-                    " If the launcher cannot be called or fails, or the arguments do not fit it."
-                }
-            },
-        ];
-        let safety = [
-            "",
-            " # Safety",
-            "",
-            match self.kernel.kind {
-                Kind::Kernel => {
-                    " With this grid and these arguments, the kernel must stay within its buffers, write"
-                }
-                Kind::Launcher => {
-                    " With these arguments, its kernels must stay within their buffers, write"
-                }
-            },
-            " only to the mutable ones, and be free of data races.",
-        ];
+        let (errors, safety) = match self.kernel.kind {
+            Kind::Kernel => (
+                " If the kernel cannot be loaded or launched, or the arguments do not fit it.",
+                " With this grid and these arguments, the kernel must stay within its buffers, write",
+            ),
+            Kind::Launcher => (
+                " If the launcher cannot be called or fails, or the arguments do not fit it.",
+                " With these arguments, its kernels must stay within their buffers, write",
+            ),
+        };
+        let errors = ["", " # Errors", "", errors];
+        let safety =
+            ["", " # Safety", "", safety, " only to the mutable ones, and be free of data races."];
         let errors = errors.iter().filter(|_| !written.contains("# Errors"));
         let safety = safety.iter().filter(|_| !self.kernel.safe && !written.contains("# Safety"));
         quote!(#(#[doc = #errors])* #(#[doc = #safety])*)
@@ -244,8 +231,7 @@ impl<'a> Launcher<'a> {
                 quote!(&mut (impl #buffer + ?::core::marker::Sized))
             }
         };
-        let mut attrs = param.attrs.clone();
-        attrs.iter_mut().for_each(relax);
+        let attrs = param.attrs.iter().map(relaxed);
         Some(quote!(#(#attrs)* #name: #ty))
     }
 
@@ -269,12 +255,10 @@ impl<'a> Launcher<'a> {
                     } else {
                         shared.checked(data, "KernelData", &format!("{method}_arg"))
                     };
-                    slices.extend(
-                        (!optional).then(|| quote!(#cfgs let #name = #krate::#slice(#name);)),
-                    );
                     if *optional {
                         quote!(#private::Arg::optional(#name.map(#arg)))
                     } else {
+                        slices.push(quote!(#cfgs let #name = #krate::#slice(#name);));
                         quote!(#arg(#name))
                     }
                 }
@@ -336,9 +320,8 @@ impl<'a> Launcher<'a> {
     /// The launcher's variable for a parameter. It is the user's own, for `#[grid]` and `#[requires]` to see, except
     /// where using it would trip a lint on their name.
     fn variable(&self, name: &Ident) -> Ident {
-        let is_name = |token: &TokenTree| matches!(token, TokenTree::Ident(ident) if ident == name);
         let Kernel { grid, requires, .. } = self.kernel;
-        if is_marked_unused(name) && !any_token(quote!(#grid #(#requires)*), &is_name) {
+        if is_marked_unused(name) && mention(quote!(#grid #(#requires)*), name).is_none() {
             namesake(name)
         } else {
             name.clone()

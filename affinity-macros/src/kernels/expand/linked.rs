@@ -5,8 +5,8 @@ use quote::quote;
 use syn::Expr;
 
 use super::{Shared, host};
-use crate::kernels::declared::{Kernel, Param, Role, cfgs};
-use crate::syntax::local;
+use crate::kernels::declared::{Kernel, Param, Role};
+use crate::syntax::{cfgs, local};
 
 /// The type of a pointer to the C function.
 pub fn pointer_type(kernel: &Kernel) -> TokenStream {

@@ -18,10 +18,10 @@ use syn::{Error, Result, Type};
 
 use super::args::{Args, Format, Source};
 use super::check::Checked;
-use super::declared::{Item, Variable, cfgs};
+use super::declared::{Item, Variable};
 use super::kind::Kind;
-use super::parse::{self, Block};
-use crate::syntax::{CratePath, group, is_cfg_or_lint, poison, relax};
+use super::parse::{Block, Declaration};
+use crate::syntax::{CratePath, cfgs, group, is_cfg_or_lint, poison, relaxed};
 use launcher::Launcher;
 
 /// What all that is generated for a block refers to.
@@ -60,9 +60,7 @@ pub fn block(
     checked: &Checked,
 ) -> TokenStream {
     let krate = &args.krate;
-    let mut attrs: Vec<_> =
-        block.attrs.iter().filter(|attr| is_cfg_or_lint(attr)).cloned().collect();
-    attrs.iter_mut().for_each(relax);
+    let attrs = block.attrs.iter().filter(|attr| is_cfg_or_lint(attr)).map(relaxed);
     let (mut kernels, mut variables) = (Vec::new(), Vec::new());
     for item in items.iter().flatten() {
         match item {
@@ -141,13 +139,12 @@ pub fn refused_block(error: Error, block: &Block) -> TokenStream {
 }
 
 /// A refused item keeps its name, with an erroneous type, so that its uses add no errors.
-fn refused_item(error: Error, item: &parse::Item) -> TokenStream {
-    let Some((attrs, vis, name)) = item.identity() else {
-        return error.into_compile_error();
-    };
-    let (cfgs, (first, rest)) = (cfgs(&attrs), poison(error));
+fn refused_item(error: Error, item: &Result<Declaration>) -> TokenStream {
+    let Ok(item) = item else { return error.into_compile_error() };
+    let (attrs, vis, name) = item.identity();
+    let (cfgs, (first, rest)) = (cfgs(attrs), poison(error));
     let bound = attrs.iter().any(|attr| attr.path().is_ident("instances")).then(|| {
-        let name = instances::trait_name(&name);
+        let name = instances::trait_name(name);
         quote!(#cfgs #[allow(dead_code, missing_docs)] #vis trait #name {})
     });
     quote! {

@@ -5,8 +5,8 @@ use quote::{ToTokens, quote};
 use syn::{BinOp, Expr, ExprBinary};
 
 use super::overflow::{self, bare};
-use crate::kernels::declared::{Kernel, Param, Role, cfgs};
-use crate::syntax::{CratePath, local, mention};
+use crate::kernels::declared::{Kernel, Param, Role};
+use crate::syntax::{CratePath, cfgs, local, mention};
 
 /// A buffer's length, as an `Option<usize>`.
 pub fn length(krate: &CratePath, param: &Param, name: &Ident) -> TokenStream {
@@ -81,10 +81,8 @@ fn start(krate: &CratePath, kernel: &Kernel, state: &Ident, expr: &Expr) -> Toke
 fn mentioned(krate: &CratePath, kernel: &Kernel, expr: &Expr) -> TokenStream {
     let shown = |value: TokenStream| quote!(#krate::__private::Shown(#value).text());
     let params = kernel.params.iter().filter_map(|param| {
-        let (name, cfgs) = (
-            mention(expr.to_token_stream(), &param.name).and(Some(&param.name))?,
-            cfgs(&param.attrs),
-        );
+        mention(expr.to_token_stream(), &param.name)?;
+        let (name, cfgs) = (&param.name, cfgs(&param.attrs));
         let (text, value) = match param.role {
             Role::Buffer { optional: false, .. } => {
                 (format!("{name}.len()"), shown(quote!(&#name.len())))

@@ -5,7 +5,8 @@ use quote::{quote, quote_spanned};
 use syn::ext::IdentExt;
 
 use super::Shared;
-use crate::kernels::declared::{Facts, Variable, cfgs};
+use crate::kernels::declared::{Facts, Variable};
+use crate::syntax::cfgs;
 
 /// Its entry in the block's module.
 pub fn entry(shared: &Shared<'_>, variable: &Variable) -> TokenStream {

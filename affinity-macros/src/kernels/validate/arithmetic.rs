@@ -4,7 +4,7 @@ use syn::visit_mut::{self, VisitMut};
 use syn::{Expr, ExprPath, Macro};
 
 use crate::kernels::arithmetic::{Check, Matches, check_of, is_primitive_number, method_of_number};
-use crate::syntax::Faults;
+use crate::syntax::{Faults, ends_in};
 
 /// `attribute` is the name of the one that holds `expr`.
 pub fn check(attribute: &'static str, expr: &mut Expr, faults: &mut Faults) {
@@ -62,7 +62,7 @@ impl VisitMut for Unchecked<'_> {
     fn visit_macro_mut(&mut self, call: &mut Macro) {
         if let Some(Matches { value, guard, .. }) = &mut Matches::of(call) {
             std::iter::once(value).chain(guard).for_each(|part| self.visit_expr_mut(part));
-        } else if call.path.segments.last().is_none_or(|name| name.ident != "cfg") {
+        } else if !ends_in(&call.path, "cfg") {
             let fix = "write out what it stands for, or put it in a `const { .. }` block if it uses no parameter";
             self.refuse(&call.path, "the inside of this macro", fix);
         }

@@ -10,12 +10,11 @@ use syn::{Error, GenericParam, Result, ReturnType, Signature, Type};
 use super::declared::{Facts, Instance, Item, Kernel, Variable};
 use super::kind::Kind;
 use super::parse::{Block, Declaration, Function, Static};
-use crate::syntax::Faults;
+use crate::syntax::{Faults, ends_in};
 use attributes::{argument, take};
 pub use params::THROUGH_RAW;
 
-pub fn block(block: &Block) -> Result<()> {
-    let (mut faults, kind) = (Faults::default(), block.kind);
+pub fn block(kind: Kind, block: &Block, faults: &mut Faults) {
     if block.unsafety.is_none() {
         faults.at(
             block.abi.extern_token,
@@ -26,12 +25,7 @@ pub fn block(block: &Block) -> Result<()> {
         faults.at(name, format!("{kind}s are declared `extern \"C\"`"));
     }
     for attr in &block.attrs {
-        if attr
-            .path()
-            .segments
-            .last()
-            .is_some_and(|last| last.ident == "kernels" || last.ident == "launchers")
-        {
+        if ends_in(attr.path(), "kernels") || ends_in(attr.path(), "launchers") {
             faults.at(
                 attr,
                 format!("a block takes one `#[{kind}s]`; give each source a block of its own"),
@@ -40,7 +34,6 @@ pub fn block(block: &Block) -> Result<()> {
             faults.at(attr, format!("this attribute goes on a {kind}, not on the block"));
         }
     }
-    faults.finish(Ok(()))
 }
 
 pub fn item(kind: Kind, declaration: Declaration) -> Result<Item> {

@@ -7,9 +7,9 @@ use syn::spanned::Spanned;
 use syn::{Error, FnArg, GenericArgument, Pat, PathArguments, Result, Token, Type};
 
 use super::attributes::{take, waived};
-use crate::kernels::declared::{Param, Role, cfgs};
+use crate::kernels::declared::{Param, Role};
 use crate::kernels::kind::Kind;
-use crate::syntax::{Faults, any_token, bare_type, is_word, local, type_name};
+use crate::syntax::{Faults, any_token, bare_type, cfgs, is_word, local, type_name};
 
 /// The way to launch a kernel that takes pointers inside other memory.
 pub const THROUGH_RAW: &str = "mark the kernel `#[raw(..)]`, and launch it inside `gpu.with_raw`, \
@@ -55,7 +55,7 @@ fn param(kind: Kind, index: usize, input: FnArg, faults: &mut Faults) -> Result<
         Some(_) => ((*input.ty).clone(), Role::Stream),
         None if kind == Kind::Launcher
             && looks_like_stream(&name, &input.ty)
-            && !has_waiver(&input.attrs) =>
+            && !input.attrs.iter().any(|attr| attr.path().is_ident("unchecked")) =>
         {
             let message = format!(
                 "write `#[stream] {name}`: it is then given the token's stream, on which the buffers are ordered. \
@@ -87,10 +87,6 @@ fn looks_like_stream(name: &Ident, ty: &Type) -> bool {
     !matches!(bare_type(ty), Type::Reference(_))
         && (name.to_string().trim_matches('_').rsplit('_').next() == Some("stream")
             || type_name(ty).is_some_and(|ty| ty == "CUstream" || ty == "cudaStream_t"))
-}
-
-fn has_waiver(attrs: &[syn::Attribute]) -> bool {
-    attrs.iter().any(|attr| attr.path().is_ident("unchecked"))
 }
 
 fn check_streams(kind: Kind, params: &[Param], faults: &mut Faults) {
