@@ -55,8 +55,6 @@ pub struct Unit {
     macros: Vec<Macros>,
     /// Some configurations were not read.
     is_cut_short: bool,
-    /// There may be kernels and variables that no table lists.
-    is_partial: bool,
     /// Why the likeliest configuration could not be read, if only others could.
     pub setback: Option<String>,
 }
@@ -68,7 +66,7 @@ impl Unit {
     /// The error names the file and the line.
     pub fn read(input: Input<'_>) -> Result<Self, String> {
         let Input { root, main, folders, preamble, has_unknown_options, lists_launchers } = input;
-        let mut files = Files::new(root, &folders);
+        let mut files = Files::new(root, folders);
         files.add(None, "`define`".into(), &preamble)?;
         match main {
             Main::File(path) => files.open(&path)?,
@@ -83,7 +81,6 @@ impl Unit {
             tables: Vec::new(),
             macros: Vec::new(),
             is_cut_short: false,
-            is_partial: false,
             setback: None,
         };
         match unit.read_each_configuration(lists_launchers) {
@@ -123,8 +120,7 @@ impl Unit {
                 next = search.next_combination(&self.source.spellings);
             }
         }
-        self.is_cut_short = next.is_some() || search.is_cut_short();
-        self.is_partial = self.is_cut_short || self.tables.iter().any(|table| table.is_partial);
+        self.is_cut_short = next.is_some() || search.is_cut_short;
         self.setback =
             first_fault.as_ref().map(|fault| format!("{}: {}", self.show(fault.at), fault.why));
         first_fault.filter(|_| self.tables.is_empty()).map_or(Ok(()), Err)

@@ -82,7 +82,9 @@ impl Unit {
 
     fn absence(&self, name: &str) -> Miss {
         let is_foreign = ["_Z", "cub::", "thrust::"].iter().any(|start| name.starts_with(start));
-        if self.is_partial || is_foreign { Miss::Undecided } else { Miss::Absent }
+        // There may be kernels and variables that no table lists.
+        let is_partial = self.is_cut_short || self.tables.iter().any(|table| table.is_partial);
+        if is_partial || is_foreign { Miss::Undecided } else { Miss::Absent }
     }
 
     /// The declarations of the kernel that C++ calls `name`, the likeliest first. There is at least one.
@@ -106,13 +108,11 @@ impl Unit {
         let count = |signature: &Signature| signature.params.as_ref().map(Vec::len);
         let defined: Vec<_> = found.iter().filter(|one| one.is_defined).map(count).collect();
         found.retain(|one| one.is_defined || !defined.contains(&count(one)));
-        match self.absence(name) {
+        match (self.absence(name), miss) {
             _ if !found.is_empty() => Ok(found),
-            Miss::Absent => Err(miss.unwrap_or(Miss::Absent)),
-            _ if matches!(miss, Some(Miss::Arguments(..))) && !self.is_cut_short => {
-                Err(miss.unwrap_or(Miss::Absent))
-            }
-            undecided => Err(undecided),
+            (Miss::Absent, Some(miss)) => Err(miss),
+            (_, Some(miss @ Miss::Arguments(..))) if !self.is_cut_short => Err(miss),
+            (absence, _) => Err(absence),
         }
     }
 
@@ -126,7 +126,7 @@ impl Unit {
             {
                 let site = resolver.site_of(entity, &Site::after_all());
                 found.push(Variable {
-                    name: qualified_name(resolver.table, resolver.spellings, entity),
+                    name: resolver.table.qualified_name(entity, resolver.spellings),
                     declaration: parameter(resolver, &variable.declaration, &site),
                     is_constant: variable.is_constant,
                     is_initialised: variable.is_initialised,
@@ -144,7 +144,7 @@ impl Unit {
     pub fn names(&self, of_kernels: bool) -> BTreeSet<String> {
         let listed = |table: &Table| {
             let name = |(index, Entity { what, template, .. }): (usize, &Entity)| {
-                let name = || qualified_name(table, &self.source.spellings, index);
+                let name = || table.qualified_name(index, &self.source.spellings);
                 match what {
                     What::Kernel(_) if of_kernels && template.is_some() => Some(name() + "<..>"),
                     What::Kernel(_) if of_kernels => Some(name()),
@@ -196,10 +196,6 @@ fn follow(
     found.iter().take(limits::DEPTH >> (2 * depth).min(7)).flat_map(through).collect()
 }
 
-fn qualified_name(table: &Table, spellings: &super::token::Spellings, entity: usize) -> String {
-    table.path(entity).into_iter().map(|name| spellings.text(name)).collect::<Vec<_>>().join("::")
-}
-
 fn parameter(resolver: &Resolver<'_>, tokens: &[Token], site: &Site) -> Parameter {
     let tokens = split_value(tokens).0;
     let (ty, name) = resolver.declaration(tokens, site);
@@ -218,7 +214,7 @@ fn signature(
     let name = if is_c {
         spellings.text(*name).to_owned()
     } else {
-        qualified_name(table, spellings, entity)
+        table.qualified_name(entity, spellings)
     };
     let obscure = Signature { name: None, params: None, output: None, is_defined };
     let misfit = || Miss::Arguments(at, template.as_ref().map(|params| spellings.join(params)));

@@ -3,6 +3,8 @@
 //! Cargo builds a procedural macro unoptimised, so what runs once per token here and in the lexer
 //! and the preprocessor is plain loops over numbers.
 
+use crate::limits::DEPTH;
+
 /// A spelling's number. That of a single ASCII character is its code.
 pub type Sym = u32;
 
@@ -55,6 +57,10 @@ impl Fault {
 
     pub fn limit(at: Place, why: impl Into<String>) -> Self {
         Self { is_final: true, ..Self::at(at, why) }
+    }
+
+    pub fn too_deep(at: Place, what: &str) -> Self {
+        Self::limit(at, format!("{what} are nested deeper than the limit of {DEPTH}"))
     }
 }
 

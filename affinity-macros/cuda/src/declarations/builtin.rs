@@ -30,14 +30,6 @@ impl Scalar {
     }
 }
 
-/// A number type, or a vector of them.
-pub struct Builtin {
-    pub scalar: Scalar,
-    pub lanes: usize,
-    /// As a demangled symbol spells it.
-    pub spelling: String,
-}
-
 const LONG_BYTES: usize = if cfg!(windows) { 4 } else { 8 };
 
 const INT64: &str = if cfg!(windows) { "long long" } else { "long" };
@@ -81,9 +73,10 @@ pub fn spelt(words: &[Sym]) -> Option<(Scalar, String)> {
     ))
 }
 
-/// The type of this name in the standard headers or the toolkit's.
-pub fn named(name: &str) -> Option<Builtin> {
-    let (scalar, lanes, spelling) = match name {
+/// The type of this name in the standard headers or the toolkit's: its number, how many of that it
+/// holds, and how a demangled symbol spells it.
+pub fn named(name: &str) -> Option<(Scalar, usize, &str)> {
+    Some(match name {
         "size_t" | "uint64_t" | "uintptr_t" | "uintmax_t" => (integer(8, false), 1, UINT64),
         "int64_t" | "ptrdiff_t" | "intptr_t" | "intmax_t" | "ssize_t" => {
             (integer(8, true), 1, INT64)
@@ -109,8 +102,7 @@ pub fn named(name: &str) -> Option<Builtin> {
         "cuDoubleComplex" | "cufftDoubleComplex" => (Scalar::Double, 2, "double2"),
         "dim3" => (integer(4, false), 3, name),
         _ => vector(name).map(|(scalar, lanes)| (scalar, lanes, name))?,
-    };
-    Some(Builtin { scalar, lanes, spelling: spelling.into() })
+    })
 }
 
 fn vector(name: &str) -> Option<(Scalar, usize)> {

@@ -90,11 +90,7 @@ impl Scanner<'_, '_> {
     fn block(&mut self, context: Context) -> Result<(), Fault> {
         let (level, mut tokens, mut has_attribute) = (self.open.len(), Vec::new(), false);
         if let (limits::DEPTH, Some(brace)) = (context.depth, self.open.last()) {
-            let why = format!(
-                "namespaces and classes are nested deeper than the limit of {}",
-                limits::DEPTH
-            );
-            return Err(Fault::limit(brace.at, why));
+            return Err(Fault::too_deep(brace.at, "namespaces and classes"));
         }
         while let Some(token) = self.next()? {
             if tokens.is_empty() {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::token::{Place, Sym, Token, sym, sym_at};
+use crate::token::{Place, Spellings, Sym, Token, sym, sym_at};
 
 pub type ScopeId = usize;
 pub const GLOBAL: ScopeId = 0;
@@ -84,6 +84,7 @@ pub struct Variable {
     pub is_initialised: bool,
 }
 
+#[derive(Default)]
 pub struct Table {
     pub scopes: Vec<Scope>,
     /// In the order of the source.
@@ -113,14 +114,7 @@ fn key(scope: ScopeId, name: Sym) -> u64 {
 
 impl Table {
     pub fn new() -> Self {
-        Self {
-            scopes: vec![Scope::default()],
-            entities: Vec::new(),
-            by_name: BTreeMap::new(),
-            fingerprint: 1,
-            host_function: None,
-            is_partial: false,
-        }
+        Self { scopes: vec![Scope::default()], fingerprint: 1, ..Self::default() }
     }
 
     pub fn add(&mut self, scope: ScopeId, name: Sym, template: Option<&[Token]>, what: What) {
@@ -194,12 +188,12 @@ impl Table {
     }
 
     /// The names of an entity's scopes, outermost first, and then its own.
-    pub fn path(&self, entity: usize) -> Vec<Sym> {
+    pub fn qualified_name(&self, entity: usize, spellings: &Spellings) -> String {
         let Entity { name, scope, .. } = self.entities[entity];
         let scopes = std::iter::successors(Some(scope), |&scope| self.scopes[scope].parent);
         let mut path: Vec<_> = scopes.filter_map(|scope| self.scopes[scope].name).collect();
         path.reverse();
         path.push(name);
-        path
+        path.into_iter().map(|name| spellings.text(name)).collect::<Vec<_>>().join("::")
     }
 }

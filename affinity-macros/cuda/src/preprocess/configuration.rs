@@ -61,7 +61,8 @@ pub struct Search {
     branches: VecDeque<(Configuration, usize)>,
     combinations: VecDeque<Configuration>,
     tries: usize,
-    is_cut_short: bool,
+    /// Whether a branch that some configuration takes may be left unread.
+    pub is_cut_short: bool,
 }
 
 impl Search {
@@ -143,11 +144,6 @@ impl Search {
                 return Some(next);
             }
         }
-    }
-
-    /// Whether a branch that some configuration takes may be left unread.
-    pub fn is_cut_short(&self) -> bool {
-        self.is_cut_short
     }
 }
 

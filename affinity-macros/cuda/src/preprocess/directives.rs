@@ -112,10 +112,7 @@ impl Preprocessor<'_> {
     fn too_deep(&self, file: usize, at: Place) -> Fault {
         let name = |file: usize| &*self.source.files.all[file].name;
         let Some(last) = self.open.iter().rposition(|open| open.file == file) else {
-            return Fault::limit(
-                at,
-                format!("includes are nested deeper than the limit of {}", limits::DEPTH),
-            );
+            return Fault::too_deep(at, "includes");
         };
         let cycle: Vec<_> = self.open[last..].iter().map(|open| name(open.file)).collect();
         let why = format!(

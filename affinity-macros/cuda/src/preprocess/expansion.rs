@@ -116,8 +116,7 @@ impl Preprocessor<'_> {
         read: impl FnOnce(&mut Self) -> Result<R, Fault>,
     ) -> Result<R, Fault> {
         if let (limits::DEPTH, Some(first)) = (self.nesting, tokens.get(range.start)) {
-            let why = format!("macro calls are nested deeper than the limit of {}", limits::DEPTH);
-            return Err(Fault::limit(first.at, why));
+            return Err(Fault::too_deep(first.at, "macro calls"));
         }
         self.nesting += 1;
         self.push(tokens.clone(), range, sym::NONE, true);

@@ -49,6 +49,7 @@ pub struct Origin {
     pub has_own_lines: bool,
 }
 
+#[derive(Default)]
 pub struct Files {
     /// Which file is a literal, and where that is.
     pub literal: Option<(usize, Origin)>,
@@ -62,16 +63,9 @@ pub struct Files {
 }
 
 impl Files {
-    pub fn new(root: &Path, folders: &[PathBuf]) -> Self {
-        Self {
-            literal: None,
-            all: Vec::new(),
-            root: fs::canonicalize(root).unwrap_or_else(|_| root.into()),
-            folders: folders.to_vec(),
-            by_path: HashMap::new(),
-            found: HashMap::new(),
-            bytes: 0,
-        }
+    pub fn new(root: &Path, folders: Vec<PathBuf>) -> Self {
+        let root = fs::canonicalize(root).unwrap_or_else(|_| root.into());
+        Self { root, folders, ..Self::default() }
     }
 
     pub fn add(

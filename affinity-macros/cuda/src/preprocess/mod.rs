@@ -26,6 +26,7 @@ pub struct Source {
 }
 
 /// Tokens that are being read: some of a file's, a macro's expansion, or one argument.
+#[derive(Default)]
 struct Frame {
     tokens: Rc<[Token]>,
     next: usize,
@@ -102,24 +103,14 @@ impl<'a> Preprocessor<'a> {
         files: &[usize],
     ) -> Result<Self, Fault> {
         let open = |&file| {
-            source.files.lines(file, &mut source.spellings).map(|lines| Open {
-                file,
-                lines,
-                next: 0,
-            })
+            Ok(Open { file, lines: source.files.lines(file, &mut source.spellings)?, next: 0 })
         };
         Ok(Self {
             open: files.iter().rev().map(open).collect::<Result<_, _>>()?,
             has_unseen_header: source.has_unknown_options,
             source,
             configuration,
-            top: Frame {
-                tokens: Rc::new([]),
-                next: 0,
-                end: 0,
-                owner: sym::NONE,
-                is_bounded: false,
-            },
+            top: Frame { owner: sym::NONE, ..Frame::default() },
             frames: Vec::new(),
             meanings: Vec::new(),
             pushed: Vec::new(),

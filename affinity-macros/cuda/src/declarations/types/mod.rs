@@ -194,14 +194,11 @@ impl<'a> Resolver<'a> {
         match found {
             Some((entities @ [_, ..], inner)) => self.meaning(entities, arguments, site, &inner),
             None if outer.is_empty() => Meaning::Unknown,
-            _ => match builtin::named(self.spellings.text(name))
-                .filter(|_| is_std && arguments.is_none())
-            {
-                Some(found) => Meaning::Type(Type::new(
-                    Form::Number(found.scalar, found.lanes),
-                    Some(found.spelling),
-                )),
-                None => Meaning::Unknown,
+            _ => match builtin::named(self.spellings.text(name)) {
+                Some((scalar, lanes, spelling)) if is_std && arguments.is_none() => {
+                    Meaning::Type(Type::new(Form::Number(scalar, lanes), Some(spelling.into())))
+                }
+                _ => Meaning::Unknown,
             },
         }
     }
@@ -223,12 +220,6 @@ impl<'a> Resolver<'a> {
         })
     }
 
-    fn qualified_name(&self, entity: usize) -> Option<String> {
-        let names: Vec<_> =
-            self.table.path(entity).into_iter().map(|name| self.spellings.text(name)).collect();
-        Some(names.join("::")).filter(|name| !name.contains('('))
-    }
-
     /// `arguments` stand at `site`, and the entities were found from `inner`.
     fn meaning(
         &self,
@@ -240,7 +231,8 @@ impl<'a> Resolver<'a> {
         // In `typedef struct A {..} A;`, the class comes first and means the same.
         let (index, entity) = (entities[0], &self.table.entities[entities[0]]);
         let mut home = self.site_of(index, inner);
-        let mut spelling = self.qualified_name(index);
+        let mut spelling = Some(self.table.qualified_name(index, self.spellings))
+            .filter(|name| !name.contains('('));
         match (&entity.template, arguments) {
             (None, None) => {}
             (Some(params), Some(arguments)) if pack(params).is_none() => {

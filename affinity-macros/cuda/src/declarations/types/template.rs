@@ -77,13 +77,11 @@ impl Resolver<'_> {
                 (None, None) => return Err(Misfit::Count),
             };
             let meaning = match declared {
-                [Token { sym: sym::TYPENAME | sym::CLASS, .. }]
-                | [Token { sym: sym::TYPENAME | sym::CLASS, .. }, _]
-                | [
-                    Token { sym: sym::TYPENAME | sym::CLASS, .. },
-                    Token { sym: sym::ELLIPSIS, .. },
-                    _,
-                ] => Meaning::Type(self.declaration(tokens, &site).0),
+                [keyword] | [keyword, _] | [keyword, Token { sym: sym::ELLIPSIS, .. }, _]
+                    if matches!(keyword.sym, sym::TYPENAME | sym::CLASS) =>
+                {
+                    Meaning::Type(self.declaration(tokens, &site).0)
+                }
                 _ => self.value(tokens, &site).map_or(Meaning::Unknown, |number| {
                     Meaning::Value(self.converted(number, declared, home).unwrap_or(number))
                 }),
