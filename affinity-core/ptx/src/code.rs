@@ -211,15 +211,21 @@ pub(crate) enum Builtin {
     Free,
 }
 
+/// A function's local memory.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Frame {
+    /// It holds the local address of the frame.
+    pub(crate) register: Register,
+    pub(crate) bytes: usize,
+    pub(crate) align: usize,
+}
+
 pub(crate) struct Function {
     pub(crate) name: String,
     pub(crate) instructions: Range<u32>,
     /// No other function uses them.
     pub(crate) registers: Range<Register>,
-    /// It holds the local address of the function's frame.
-    pub(crate) frame: Register,
-    pub(crate) frame_bytes: usize,
-    pub(crate) frame_align: usize,
+    pub(crate) frame: Frame,
     pub(crate) parameters: Vec<Slot>,
     pub(crate) results: Vec<Slot>,
     pub(crate) builtin: Option<Builtin>,

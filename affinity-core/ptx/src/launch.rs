@@ -11,16 +11,9 @@ pub trait Memory {
     fn allocation(&self, address: u64) -> Result<(u64, &[Cell<u8>]), String>;
 }
 
-pub(crate) struct Buffer<'a> {
-    pub(crate) address: u64,
-    pub(crate) bytes: &'a [Cell<u8>],
-    pub(crate) element: usize,
-    pub(crate) is_writable: bool,
-}
-
 pub(crate) enum Value<'a> {
     Bytes(&'a [u8]),
-    Buffer(Buffer<'a>),
+    Buffer { address: u64, bytes: &'a [Cell<u8>], element: usize, is_writable: bool },
 }
 
 /// One argument of a launch, with its name for messages.
@@ -38,12 +31,12 @@ impl<'a> Argument<'a> {
     /// A buffer that the kernel may only read, with elements of `element` bytes. The kernel gets
     /// `address`.
     pub fn buffer(name: &'a str, address: u64, bytes: &'a [Cell<u8>], element: usize) -> Self {
-        Self { name, value: Value::Buffer(Buffer { address, bytes, element, is_writable: false }) }
+        Self { name, value: Value::Buffer { address, bytes, element, is_writable: false } }
     }
 
     /// A buffer that the kernel may write too. It must overlap no other, or races may be missed.
     pub fn buffer_mut(name: &'a str, address: u64, bytes: &'a [Cell<u8>], element: usize) -> Self {
-        Self { name, value: Value::Buffer(Buffer { address, bytes, element, is_writable: true }) }
+        Self { name, value: Value::Buffer { address, bytes, element, is_writable: true } }
     }
 }
 

@@ -59,10 +59,9 @@ impl Module {
                         Some(&Item::Variable(index)) => addresses[index],
                         Some(&Item::Function(index)) => window::FUNCTIONS + index as u64,
                         _ => {
-                            return Err(Error::malformed(
-                                variable.line,
-                                format_args!("`{name}` has no global address"),
-                            ));
+                            return Err(
+                                variable.malformed(format!("`{name}` has no global address"))
+                            );
                         }
                     };
                     address.wrapping_add(*offset) >> (8 * byte.unwrap_or(0))

@@ -147,41 +147,33 @@ pub(super) fn collective(decoder: &mut Decoder<'_>, written: &mut Written<'_>) -
         return Ok(());
     }
     written.require(&[("sync", ())])?;
-    let mut ty = if written.name == "elect" { Type::U32 } else { written.ty()? };
-    let (exchange, count) = match written.name {
-        _ if ty.format().is_some() => return Err(written.unsupported()),
-        "shfl" => (
-            written.require(&[("up", Up), ("down", Down), ("bfly", Butterfly), ("idx", Index)])?,
-            3,
-        ),
+    let ty = if written.name == "elect" { Type::U32 } else { written.ty()? };
+    let exchange = match written.name {
+        _ if ty.format().is_some() => Err(written.unsupported()),
+        "shfl" => {
+            written.require(&[("up", Up), ("down", Down), ("bfly", Butterfly), ("idx", Index)])
+        }
         "vote" => {
-            ty = Type::Predicate;
-            (
-                written.require(&[
-                    ("all", All),
-                    ("any", Any),
-                    ("uni", Uniform),
-                    ("ballot", Ballot),
-                ])?,
-                1,
-            )
+            written.require(&[("all", All), ("any", Any), ("uni", Uniform), ("ballot", Ballot)])
         }
-        "match" => (
-            written.require(&[("any", Exchange::MatchAny(ty)), ("all", Exchange::MatchAll(ty))])?,
-            1,
-        ),
-        "redux" => {
-            let choices = [
-                ("add", Add),
-                ("min", Min(ty)),
-                ("max", Max(ty)),
-                ("and", And),
-                ("or", Or),
-                ("xor", Xor),
-            ];
-            (written.require(&choices)?, 1)
+        "match" => {
+            written.require(&[("any", Exchange::MatchAny(ty)), ("all", Exchange::MatchAll(ty))])
         }
-        _ => (Exchange::Elect, 0),
+        "redux" => written.require(&[
+            ("add", Add),
+            ("min", Min(ty)),
+            ("max", Max(ty)),
+            ("and", And),
+            ("or", Or),
+            ("xor", Xor),
+        ]),
+        _ => Ok(Exchange::Elect),
+    }?;
+    let (ty, count) = match written.name {
+        "shfl" => (ty, 3),
+        "vote" => (Type::Predicate, 1),
+        "elect" => (ty, 0),
+        _ => (ty, 1),
     };
     let (operands, mut from) = (written.counted(count + 2)?, [ZERO; 3]);
     for (register, operand) in from.iter_mut().zip(&operands[1..=count]) {

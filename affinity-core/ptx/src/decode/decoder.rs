@@ -6,8 +6,8 @@ use super::scopes::{Binding, Scopes};
 use super::uses::Choice;
 use crate::arithmetic::{Compute, Function, Mode, lanewise};
 use crate::code::{
-    CARRY, Code, Constant, Flow, Instruction, Line, MAX_LOCAL, Op, PC_BITS, SHARED_SPACING, SINK,
-    Slot, Variable, ZERO, window,
+    CARRY, Code, Constant, Flow, Frame, Instruction, Line, MAX_LOCAL, Op, PC_BITS, SHARED_SPACING,
+    SINK, Slot, Variable, ZERO, window,
 };
 use crate::error::{Error, Result};
 use crate::syntax::declaration::{Declaration, Initial};
@@ -20,20 +20,13 @@ const MAX_PARAMETERS: usize = 32_764;
 const MAX_STATIC_SHARED: usize = 256 << 10;
 const MAX_SHARED_VARIABLES: usize = 4000;
 
-/// The local memory of the function at hand.
-#[derive(Default)]
-pub(super) struct Frame {
-    pub(super) register: Register,
-    pub(super) bytes: usize,
-    pub(super) align: usize,
-}
-
 pub(super) struct Decoder<'a> {
-    outline: &'a Outline,
+    pub(super) outline: &'a Outline,
     pub(super) code: Code,
     /// The outline's functions that the kernel needs, in the order of the code's.
     pub(super) wanted: Vec<usize>,
     pub(super) scopes: Scopes,
+    /// That of the function at hand.
     pub(super) frame: Frame,
     /// That of the instruction at hand.
     pub(super) guard: Option<(Register, bool)>,
@@ -268,7 +261,7 @@ impl<'a> Decoder<'a> {
         if shared.len() > MAX_SHARED_VARIABLES
             || shared.iter().map(|one| one.1).sum::<usize>() > MAX_STATIC_SHARED
         {
-            return Err(Error::malformed(variable.line, "no GPU has this much shared memory"));
+            return Err(variable.malformed("no GPU has this much shared memory"));
         }
         Ok((shared.len() as u64 + 1) * SHARED_SPACING)
     }
@@ -278,10 +271,7 @@ impl<'a> Decoder<'a> {
         self.frame.bytes = offset + variable.bytes;
         self.frame.align = self.frame.align.max(variable.align);
         if self.frame.bytes > MAX_LOCAL {
-            return Err(Error::malformed(
-                variable.line,
-                "a thread has at most 512 KiB of local memory",
-            ));
+            return Err(variable.malformed("a thread has at most 512 KiB of local memory"));
         }
         Ok(offset)
     }
@@ -343,19 +333,11 @@ impl<'a> Decoder<'a> {
             .next_multiple_of(parameter.align);
         let bytes = start..start + parameter.bytes;
         if bytes.end > MAX_PARAMETERS {
-            return Err(Error::malformed(
-                parameter.line,
-                "a kernel has at most 32,764 bytes of parameters",
-            ));
+            return Err(parameter.malformed("a kernel has at most 32,764 bytes of parameters"));
         }
         self.scopes.bind(&parameter.name, Binding::Argument(bytes.clone()));
         self.code.parameters.push(bytes);
         Ok(())
-    }
-
-    pub(super) fn declare_targets(&mut self, name: &str, labels: &[&str]) {
-        self.scopes
-            .bind(name, Binding::Targets(labels.iter().map(|&label| label.to_owned()).collect()));
     }
 
     /// What a name means here. It is never [`Binding::Unused`].
@@ -381,9 +363,5 @@ impl<'a> Decoder<'a> {
                 }
             },
         }))
-    }
-
-    pub(super) fn is_kernel(&self, function: usize) -> bool {
-        self.outline.functions[function].is_kernel
     }
 }

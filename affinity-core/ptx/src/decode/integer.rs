@@ -119,30 +119,22 @@ fn sum_or_product(
         _ => lanewise!(|[a, b, c, _], _| a.wrapping_mul(b).wrapping_add(c)),
     };
     match name {
-        "mad" if has_carry => {
-            let product = decoder.computed(product, mode, &from[..2]);
-            with_carry(
-                decoder,
-                mode,
-                to,
-                [product, from[2], if carries_in { CARRY } else { ZERO }],
-                carries_out,
-            );
-        }
-        "add" if has_carry => {
-            with_carry(
-                decoder,
-                mode,
-                to,
-                [from[0], from[1], if carries_in { CARRY } else { ZERO }],
-                carries_out,
-            );
-        }
-        // The flag is that of `a + !b + 1`, the inverse of a borrow. Only a chain that mixes `add` and `sub` can tell.
-        "sub" if has_carry => {
-            let inverse = decoder.computed(lanewise!(|[a, ..], _| !a), mode, &from[1..]);
-            let carry = if carries_in { CARRY } else { decoder.number(1) };
-            with_carry(decoder, mode, to, [from[0], inverse, carry], carries_out);
+        _ if has_carry => {
+            let [a, b] = match name {
+                "mad" => [decoder.computed(product, mode, &from[..2]), from[2]],
+                // The flag is that of `a + !b + 1`, the inverse of a borrow. Only a chain that mixes `add` and `sub` can tell.
+                "sub" => [from[0], decoder.computed(lanewise!(|[a, ..], _| !a), mode, &from[1..])],
+                _ => [from[0], from[1]],
+            };
+            let from =
+                [a, b, if carries_in { CARRY } else { decoder.number((name == "sub").into()) }];
+            let carry =
+                carries_out.then(|| decoder.computed(lanewise!(integer::carry), mode, &from));
+            let sum = lanewise!(|[a, b, c, _], _| a.wrapping_add(b).wrapping_add(c));
+            decoder.compute(sum, mode, to, &from);
+            if let Some(carry) = carry {
+                decoder.copy(CARRY, carry);
+            }
         }
         "add" if mode.saturate => {
             decoder.compute(
@@ -181,25 +173,6 @@ fn offset_by(decoder: &mut Decoder<'_>, to: Register, base: Register, parts: &[R
             decoder.flow(offset, Flow::Mix(part));
         }
         decoder.flow(to, Flow::Sum(base, offset));
-    }
-}
-
-fn with_carry(
-    decoder: &mut Decoder<'_>,
-    mode: Mode,
-    to: Register,
-    from: [Register; 3],
-    carries_out: bool,
-) {
-    let carry = carries_out.then(|| decoder.computed(lanewise!(integer::carry), mode, &from));
-    decoder.compute(
-        lanewise!(|[a, b, c, _], _| a.wrapping_add(b).wrapping_add(c)),
-        mode,
-        to,
-        &from,
-    );
-    if let Some(carry) = carry {
-        decoder.copy(CARRY, carry);
     }
 }
 

@@ -58,6 +58,7 @@ pub(super) fn transfer(decoder: &mut Decoder<'_>, written: &mut Written<'_>) -> 
     let (place, data) =
         if is_store { (&operands[0], &operands[1]) } else { (&operands[1], &operands[0]) };
     let registers = elements(decoder, data, is_store.then_some(ty), count)?;
+    let address = decoder.address(place, space)?;
     let (binding, offset) = match *place {
         Operand::Address(Some(name), offset) => (decoder.find(name)?, offset),
         _ => (None, 0),
@@ -87,17 +88,9 @@ pub(super) fn transfer(decoder: &mut Decoder<'_>, written: &mut Written<'_>) -> 
         }
         Some(Binding::Slot(slot)) if is_store => decoder.unknown(&[slot.register]),
         _ if is_store => {}
-        _ => {
-            let base = decoder.address(place, space)?.base;
-            for &to in &registers {
-                decoder.flow(to, Flow::Load(base));
-            }
-        }
+        _ => registers.iter().for_each(|&to| decoder.flow(to, Flow::Load(address.base))),
     }
-    let (address, strength) = (
-        decoder.address(place, space)?,
-        if is_strong { Strength::Strong } else { Strength::Plain },
-    );
+    let strength = if is_strong { Strength::Strong } else { Strength::Plain };
     let transfer = Transfer { address, ty, registers: registers.into(), strength };
     decoder.emit(if is_store { Op::Store(transfer) } else { Op::Load(transfer) });
     Ok(())

@@ -21,6 +21,7 @@ use crate::syntax::outline::{self, Outline};
 use crate::syntax::statement::{self, Location, Operand, Statement};
 use crate::types::Type;
 use decoder::Decoder;
+use scopes::Binding;
 use written::Written;
 
 pub(crate) fn kernel(text: &str, outline: &Outline, index: usize) -> Result<Code> {
@@ -76,9 +77,7 @@ fn function(decoder: &mut Decoder<'_>, text: &str, declared: &outline::Function)
         name: declared.name.clone(),
         instructions: first_instruction..decoder.pc(),
         registers: first_register..decoder.code.registers,
-        frame: decoder.frame.register,
-        frame_bytes: decoder.frame.bytes,
-        frame_align: decoder.frame.align,
+        frame: decoder.frame,
         parameters,
         results,
         builtin: builtin(declared),
@@ -102,7 +101,7 @@ fn body(decoder: &mut Decoder<'_>, text: &str, at: Position) -> Result<()> {
             }
             Statement::Declarations(all) => all.iter().try_for_each(|one| decoder.declare(one))?,
             Statement::Label(name) => decoder.scopes.label(name, decoder.pc(), decoder.line.ptx)?,
-            Statement::Targets(name, labels) => decoder.declare_targets(name, &labels),
+            Statement::Targets(name, labels) => decoder.scopes.bind(name, Binding::Targets(labels)),
             // Line 0 is code that the compiler made up, which the line before describes best.
             Statement::Location([_, 0, _], _) | Statement::Other => {}
             Statement::Location(at, inlined) => {

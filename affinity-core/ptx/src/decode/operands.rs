@@ -78,7 +78,7 @@ impl Decoder<'_> {
                 (Space::Generic, ZERO, window::PARAMETERS + bytes.start as u64)
             }
             Binding::Variable(index) => (Space::Generic, self.variable_address(index)?, 0),
-            Binding::Function(index) if self.is_kernel(index) => {
+            Binding::Function(index) if self.outline.functions[index].is_kernel => {
                 return Err(Error::unsupported(self.line.ptx, "a use of one kernel by another"));
             }
             Binding::Function(index) => (Space::Generic, ZERO, self.function_address(index)),

@@ -45,7 +45,6 @@ struct Scope {
     jumps: Vec<Jump>,
 }
 
-#[derive(Default)]
 pub(super) struct Scopes(Vec<Scope>);
 
 impl Scopes {

@@ -33,14 +33,7 @@ impl Block {
             .map(|first_thread| Warp { first_thread, ..Warp::default() })
             .collect();
         let order = Order::new(warps.len());
-        let common = Common {
-            number: 0,
-            index: [0; 3],
-            shared: shared.collect(),
-            order,
-            budget: 0,
-            idleness: Idleness::default(),
-        };
+        let common = Common { shared: shared.collect(), order, ..Common::default() };
         Self { common, warps, barriers: Barriers::default() }
     }
 
@@ -107,7 +100,7 @@ impl Running<'_, '_> {
         let code = self.machine.code;
         self.warp.rows = self.machine.registers();
         // Most kernels have neither local memory nor calls.
-        let has_frames = code.functions[0].frame_bytes > 0 || code.functions.len() > 1;
+        let has_frames = code.functions[0].frame.bytes > 0 || code.functions.len() > 1;
         for lane in 0..WARP {
             let state = &mut self.warp.lanes[lane];
             state.copies.clear();

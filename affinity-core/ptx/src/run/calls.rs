@@ -21,16 +21,16 @@ impl<'a> Running<'_, 'a> {
     /// Gives a lane a frame for a function. False if it has no room.
     pub(super) fn push_frame(&mut self, function: &Function, lane: usize) -> bool {
         let local = &mut self.warp.lanes[lane].local;
-        let start = local.len().next_multiple_of(function.frame_align);
-        local.resize(start + function.frame_bytes, Cell::new(POISON));
-        self.warp.rows[function.frame as usize][lane] = LOCAL_START + start as u64;
+        let start = local.len().next_multiple_of(function.frame.align);
+        local.resize(start + function.frame.bytes, Cell::new(POISON));
+        self.warp.rows[function.frame.register as usize][lane] = LOCAL_START + start as u64;
         local.len() <= MAX_LOCAL
     }
 
     /// The bytes of a slot of the function that a lane is in, unless it is a register.
     fn in_frame(&self, slot: &Slot, lane: usize) -> Option<&[Cell<u8>]> {
         let local = &self.warp.lanes[lane].local;
-        let frame = &local[local.len() - self.current(lane).frame_bytes..];
+        let frame = &local[local.len() - self.current(lane).frame.bytes..];
         slot.frame.clone().map(|range| &frame[range])
     }
 

@@ -43,10 +43,6 @@ fn reduce(exchange: Exchange, group: u32, a: &Values) -> (u64, bool) {
 }
 
 impl<'a> Running<'_, 'a> {
-    fn members(&self, collective: &Collective, lane: usize) -> u32 {
-        self.warp.rows[collective.members as usize][lane % WARP] as u32
-    }
-
     fn collective_at(&self, pc: u32) -> Option<&'a Collective> {
         match &self.machine.code.instructions[pc as usize].op {
             Op::Collective(collective) => Some(collective),
@@ -82,7 +78,7 @@ impl<'a> Running<'_, 'a> {
         while let Some(lane) = lanes(unseen).next()
             && let Some(own) = self.warp.pc_of(lane).and_then(|pc| self.collective_at(pc))
         {
-            let members = self.members(own, lane);
+            let members = self.warp.rows[own.members as usize][lane] as u32;
             let parts: Vec<_> = (self.warp.in_collective.iter())
                 .filter_map(|path| {
                     let other = self

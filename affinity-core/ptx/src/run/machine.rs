@@ -44,21 +44,15 @@ impl<'a> Machine<'a> {
         let mut buffers = Vec::new();
         for (argument, range) in launch.arguments.iter().zip(&code.parameters) {
             let place = &parameters[range.clone()];
-            match &argument.value {
+            match argument.value {
                 Value::Bytes(bytes) => {
-                    place.iter().zip(*bytes).for_each(|(cell, &byte)| cell.set(byte));
+                    place.iter().zip(bytes).for_each(|(cell, &byte)| cell.set(byte));
                 }
-                Value::Buffer(buffer) => {
-                    set_number(place, buffer.address);
-                    let sort = if buffer.is_writable { Sort::BufferMut } else { Sort::Buffer };
-                    let region = Region::new(
-                        argument.name,
-                        sort,
-                        buffer.address,
-                        buffer.bytes.len(),
-                        buffer.element,
-                    );
-                    global.add(region, buffer.bytes);
+                Value::Buffer { address, bytes, element, is_writable } => {
+                    set_number(place, address);
+                    let sort = if is_writable { Sort::BufferMut } else { Sort::Buffer };
+                    let region = Region::new(argument.name, sort, address, bytes.len(), element);
+                    global.add(region, bytes);
                     buffers.push(range.start);
                 }
             }

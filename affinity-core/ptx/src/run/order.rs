@@ -143,6 +143,7 @@ impl Seen {
 }
 
 /// The order within one block. Nothing needs clearing for the next block, whose times are later.
+#[derive(Default)]
 pub(super) struct Order {
     pub(super) warps: Seen,
     pub(super) lanes: Vec<Seen>,

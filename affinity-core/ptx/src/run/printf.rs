@@ -13,7 +13,6 @@ const MAX_OUTPUT: usize = 8 << 20;
 const MAX_WIDTH: usize = 4096;
 
 /// The parts of a `%-8.3lf`.
-#[derive(Default)]
 struct Conversion<'a> {
     flags: &'a str,
     width: usize,

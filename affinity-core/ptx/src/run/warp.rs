@@ -114,6 +114,7 @@ impl Warp {
 }
 
 /// What the threads of a block share.
+#[derive(Default)]
 pub(super) struct Common {
     pub(super) number: u64,
     pub(super) index: [u64; 3],

@@ -60,6 +60,10 @@ impl Declaration {
         directive == "reg" || Space::named(directive).is_some()
     }
 
+    pub(crate) fn malformed(&self, why: impl std::fmt::Display) -> Error {
+        Error::malformed(self.line, why)
+    }
+
     /// Reads the likes of `.shared .align 4 .b8 a[16], b[4];`.
     pub(crate) fn statement(lexer: &mut Lexer<'_>) -> Result<Vec<Self>> {
         let head = Self::head(lexer)?;
@@ -103,15 +107,11 @@ impl Declaration {
                     lexer.list(')', Lexer::next)?;
                 }
                 _ if is_pointer && Space::named(word).is_some() => {}
-                _ => match Type::named(word) {
-                    Some(named) => ty = Some(named),
-                    None => {
-                        return Err(Error::unsupported(
-                            line,
-                            format_args!("the type `.{word:.80}`"),
-                        ));
-                    }
-                },
+                _ => {
+                    let unknown =
+                        || Error::unsupported(line, format_args!("the type `.{word:.80}`"));
+                    ty = Some(Type::named(word).ok_or_else(unknown)?);
+                }
             }
         }
         let ty = ty.ok_or_else(|| lexer.expected("a type"))?;

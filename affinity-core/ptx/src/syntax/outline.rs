@@ -102,7 +102,7 @@ impl Outline {
                 (Item::Variable(self.variables.len()), &mut self.variables)
             }
             Some(Space::Shared) => (Item::Shared(self.shared.len()), &mut self.shared),
-            _ => return Err(Error::malformed(variable.line, "this belongs inside a function")),
+            _ => return Err(variable.malformed("this belongs inside a function")),
         };
         match (self.names.insert(variable.name.clone(), item), item) {
             (None, _) => {}

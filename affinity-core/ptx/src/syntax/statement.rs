@@ -27,7 +27,7 @@ pub(crate) enum Statement<'a> {
     Declarations(Vec<Declaration>),
     Label(&'a str),
     /// The labels that `brx.idx` chooses among, under a name.
-    Targets(&'a str, Vec<&'a str>),
+    Targets(&'a str, Vec<String>),
     /// `.loc`, and where that was inlined.
     Location(Location, Option<Location>),
     /// An opcode with its modifiers, and its guard. Its operands are still to be read.
@@ -64,7 +64,7 @@ impl<'a> Statement<'a> {
                 }
                 Token::Directive("branchtargets") => {
                     lexer.next()?;
-                    Self::Targets(name, lexer.list(';', Lexer::name)?)
+                    Self::Targets(name, lexer.list(';', |lexer| lexer.name().map(str::to_owned))?)
                 }
                 _ => Self::Label(name),
             },
