@@ -1,11 +1,11 @@
 //! CUDA graphs: capturing a closure's work, and replaying it.
 
-use std::fmt;
 use std::sync::Arc;
 
 use crate::alloc::graph::arena::SharedArena;
 use crate::alloc::graph::temporaries::Temporaries;
 use crate::alloc::handles::SurplusHandles;
+use crate::base::debug::debug_as;
 use crate::context::holds::Hold;
 use crate::context::slot::Slot;
 use crate::device::scope::Scope;
@@ -97,11 +97,7 @@ impl<const N: usize> Drop for Graph<N> {
     }
 }
 
-impl<const N: usize> fmt::Debug for Graph<N> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Graph").field("device", &self.slot.index).finish_non_exhaustive()
-    }
-}
+debug_as!([const N: usize] Graph<N>, |it| { device: it.slot.index });
 
 /// A capture that has begun. Dropping it, after an error or a panic, ends it and keeps nothing.
 struct OpenCapture<'a> {

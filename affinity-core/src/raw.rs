@@ -1,13 +1,13 @@
 //! Raw streams and pointers, for code that is not ours.
 
 use std::cell::RefCell;
-use std::fmt;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use cudarc::driver::sys::{CUcontext, CUstream};
 use smallvec::SmallVec;
 
+use crate::base::debug::debug_as;
 use crate::context::entered::Entered;
 use crate::context::slot::Slot;
 use crate::memory::buffer::sealed::Outlives;
@@ -133,14 +133,7 @@ fn pointer<T>(address: u64) -> *mut T {
     std::ptr::without_provenance_mut(address as usize)
 }
 
-impl<const N: usize> fmt::Debug for Raw<'_, N> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Raw")
-            .field("device", &self.device.slot())
-            .field("stream", &self.stream())
-            .finish()
-    }
-}
+debug_as!([const N: usize] Raw<'_, N>, |it| { device: it.device.slot(), stream: it.stream() });
 
 /// # Call other CUDA code
 impl<const N: usize, S> Device<N, S> {

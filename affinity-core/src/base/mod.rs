@@ -1,6 +1,7 @@
 //! What every layer needs, and that knows nothing of a GPU.
 
 pub(crate) mod by_slot;
+pub(crate) mod debug;
 pub(crate) mod dylib;
 #[cfg(all(target_os = "linux", target_pointer_width = "64", not(miri)))]
 mod elf;
@@ -15,5 +16,6 @@ pub(crate) mod sanitizer;
 pub(crate) mod size;
 pub(crate) mod slot_table;
 pub(crate) mod sync;
+pub(crate) mod threads;
 pub(crate) mod toolkits;
 pub(crate) mod versions;

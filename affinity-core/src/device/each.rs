@@ -3,7 +3,8 @@
 use std::{panic, thread};
 
 use crate::base::sync::{Mutex, lock};
-use crate::{ANY, Bound, Device, Error, ErrorKind, Result};
+use crate::base::threads::not_started;
+use crate::{ANY, Bound, Device, Error, Result};
 
 /// Runs `work` on every device of the map in parallel, each on a thread of its own, and gives the
 /// results in slot order.
@@ -33,9 +34,10 @@ pub fn on_each_device<R: Send, E: From<Error> + Send>(
     let run = |device: &Device<ANY>| device.try_run(&work).map_err(fail).ok();
     let outcomes: Vec<_> = thread::scope(|scope| {
         let spawn = |device: &'static Device<ANY>| {
-            let builder = thread::Builder::new().name(format!("device {}", device.slot()));
+            let name = format!("device {}", device.slot());
+            let builder = thread::Builder::new().name(name.clone());
             let thread = builder.spawn_scoped(scope, move || run(device));
-            thread.map_err(|error| fail(no_thread(device.slot(), &error).into())).ok()
+            thread.map_err(|error| fail(not_started(&name, &error).into())).ok()
         };
         let threads: Vec<_> = devices.into_iter().map_while(spawn).collect();
         threads.into_iter().map(thread::ScopedJoinHandle::join).collect()
@@ -43,10 +45,4 @@ pub fn on_each_device<R: Send, E: From<Error> + Send>(
     let resume = |outcome: thread::Result<_>| outcome.unwrap_or_else(|it| panic::resume_unwind(it));
     let results = outcomes.into_iter().filter_map(resume).collect();
     lock(&first_error).take().map_or(Ok(results), Err)
-}
-
-fn no_thread(slot: usize, why: &std::io::Error) -> Error {
-    let message =
-        format!("device {slot}'s thread could not be started: {why}; raise the limit on threads");
-    Error::new(ErrorKind::OutOfMemory, message)
 }

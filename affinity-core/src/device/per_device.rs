@@ -3,6 +3,7 @@
 use super::held::refuse_if_held;
 use super::scope::Scope;
 use crate::base::by_slot::BySlot;
+use crate::base::debug::debug_as;
 use crate::base::patient_once::PatientOnce;
 use crate::base::process;
 use crate::track::graph::escape;
@@ -90,10 +91,4 @@ impl<V: DeviceValue> Default for PerDevice<V> {
     }
 }
 
-impl<V> std::fmt::Debug for PerDevice<V> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("PerDevice")
-            .field("made", &self.0.values().filter_map(PatientOnce::get).count())
-            .finish()
-    }
-}
+debug_as!([V] PerDevice<V>, |it| { made: it.0.values().filter_map(PatientOnce::get).count() });

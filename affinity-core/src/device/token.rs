@@ -1,10 +1,11 @@
 //! The device token.
 
-use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
 
 use super::state::{AnyThread, Bound, Capturing, Idle, Task};
+use super::tagged::same_slot;
+use crate::base::debug::debug_as;
 use crate::context::slot::Slot;
 use crate::queue::Queue;
 use crate::registry;
@@ -147,11 +148,7 @@ impl<const N: usize, S> Device<N, S> {
     /// Refuses `what`, a value tagged with `N` that lives on `slot`, if that is another device.
     #[inline]
     pub(crate) fn check_slot(&self, what: &str, slot: usize) -> Result<()> {
-        if N == ANY && slot != self.slot() {
-            Err(Error::wrong_device(what, slot, self.slot()))
-        } else {
-            Ok(())
-        }
+        if N == ANY { same_slot(what, slot, self.slot()) } else { Ok(()) }
     }
 
     /// This device's slot: `N`, unless that is [`ANY`].
@@ -212,11 +209,4 @@ macro_rules! deref_to_idle {
 }
 deref_to_idle!(Bound, Task, Capturing);
 
-impl<const N: usize, S> fmt::Debug for Device<N, S> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Device")
-            .field("slot", &self.slot())
-            .field("name", &self.name())
-            .finish_non_exhaustive()
-    }
-}
+debug_as!([const N: usize, S] Device<N, S>, |it| { slot: it.slot(), name: it.name() });

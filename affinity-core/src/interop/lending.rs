@@ -17,6 +17,7 @@ use super::last_readers::LastReaders;
 use super::streams::{as_cudarc, queue_of};
 use crate::context::bind::with_context;
 use crate::context::slot::Slot;
+use crate::device::tagged::same_slot;
 use crate::driver::{RawEvent, RawStream};
 use crate::queue::Queue;
 use crate::track::lender::Listener;
@@ -171,11 +172,7 @@ fn cudarc_failed(slot: &Slot, error: DriverError) -> Error {
 #[inline]
 pub(super) fn own_queue<'a>(user: &Queue, own: &'a Arc<CudaStream>) -> Result<&'a Queue> {
     let queue = queue_of(own)?;
-    if queue.slot.index == user.slot.index {
-        Ok(queue)
-    } else {
-        Err(Error::wrong_device("buffer", queue.slot.index, user.slot.index))
-    }
+    same_slot("buffer", queue.slot.index, user.slot.index).map(|()| queue)
 }
 
 /// Borrows a buffer of `len` elements for `user`. `access` makes a stream wait for cudarc's events.

@@ -13,6 +13,7 @@ use crate::alloc::graph::temporaries;
 use crate::alloc::{self};
 use crate::context::bind::relax;
 use crate::context::entered::Entered;
+use crate::device::tagged::same_slot;
 use crate::driver::{Context, RawEvent};
 use crate::queue::Queue;
 use crate::track::graph::escape::Call;
@@ -126,11 +127,7 @@ impl<const N: usize, T: 'static> DeviceVec<N, T> {
 
     fn queue_of<'a>(&self, stream: &'a Arc<CudaStream>) -> Result<&'a Queue> {
         let queue = queue_of(stream)?;
-        if queue.slot.index == self.slot() {
-            Ok(queue)
-        } else {
-            Err(Error::wrong_device("buffer", self.slot(), queue.slot.index))
-        }
+        same_slot("buffer", self.slot(), queue.slot.index).map(|()| queue)
     }
 
     /// A copy, if `stream` is being captured. A capture can free only what it has allocated.

@@ -11,14 +11,9 @@ macro_rules! library_value {
 
         impl<const N: usize, S> Copy for $name<'_, N, S> {}
 
-        impl<const N: usize, S> std::fmt::Debug for $name<'_, N, S> {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.debug_struct(stringify!($name))
-                    .field("device", &self.gpu.slot())
-                    $(.field(stringify!($setting), &self.$setting))*
-                    .finish()
-            }
-        }
+        $crate::base::debug::debug_as!([const N: usize, S] $name<'_, N, S>, |it| {
+            device: it.gpu.slot() $(, $setting: it.$setting)*
+        });
     };
 }
 pub(super) use library_value;

@@ -1,6 +1,5 @@
 //! Pinned host memory for users.
 
-use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
@@ -8,6 +7,7 @@ use bytemuck::Pod;
 
 use crate::alloc::host::HostBlock;
 use crate::alloc::pinned::Pinned;
+use crate::base::debug::debug_as;
 use crate::base::size::byte_size;
 use crate::{Active, Device, Error, Result};
 
@@ -86,14 +86,7 @@ impl<T: Pod> DerefMut for PinnedVec<T> {
     }
 }
 
-impl<T> fmt::Debug for PinnedVec<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("PinnedVec")
-            .field("len", &self.len)
-            .field("element", &std::any::type_name::<T>())
-            .finish_non_exhaustive()
-    }
-}
+debug_as!([T] PinnedVec<T>, |it| { len: it.len, element: std::any::type_name::<T>() });
 
 impl<const N: usize, S> Device<N, S> {
     /// Allocates `len` zeroed elements of pinned host memory. It serves every device, and is made

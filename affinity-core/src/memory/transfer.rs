@@ -1,10 +1,10 @@
 //! Copies to and from pinned memory, which return before they end.
 
-use std::fmt;
 use std::sync::Arc;
 
 use bytemuck::Pod;
 
+use crate::base::debug::debug_as;
 use crate::base::size::same_length;
 use crate::driver::shape::Shape;
 use crate::queue::recorded::RecordedEvent;
@@ -81,11 +81,7 @@ impl<H: Send + Sync + 'static> Drop for Transfer<H> {
     }
 }
 
-impl<H: Send + Sync + 'static> fmt::Debug for Transfer<H> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Transfer").field("device", &self.event.slot().index).finish_non_exhaustive()
-    }
-}
+debug_as!([H: Send + Sync + 'static] Transfer<H>, |it| { device: it.event.slot().index });
 
 mod sealed {
     pub trait Sealed<T> {

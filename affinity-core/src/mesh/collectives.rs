@@ -14,21 +14,7 @@ impl Mesh {
         &self,
         Partial(terms): Partial<DeviceVec<EACH, T>>,
     ) -> Result<Replicated<DeviceVec<EACH, T>>> {
-        self.call(|| {
-            let len = match self.length_of("all_reduce", &terms) {
-                Ok(len) => len,
-                Err(error) => return Err(error.returning(Partial(terms))),
-            };
-            if self.world_size() == 1 {
-                return Ok(Replicated(terms));
-            }
-            // In place, a graph that makes the terms would spoil the sum, and one that sums them the terms.
-            let mut sums = self.make(|gpu, _| gpu.scratch(len))?;
-            self.collective(&terms.parts, &mut sums.parts, |rank, term, sum| {
-                rank.all_reduce(term, sum, Reduction::Sum)
-            })?;
-            Ok(Replicated(sums))
-        })
+        self.reduce(terms, false).map(Replicated)
     }
 
     /// Adds up the ranks' terms, and gives rank `i` piece `i` of the sum.
@@ -37,22 +23,31 @@ impl Mesh {
         &self,
         Partial(terms): Partial<DeviceVec<EACH, T>>,
     ) -> Result<Sharded<DeviceVec<EACH, T>>> {
+        self.reduce(terms, true).map(Sharded)
+    }
+
+    fn reduce<T: Element>(
+        &self,
+        terms: Parts<DeviceVec<EACH, T>>,
+        scatters: bool,
+    ) -> Result<Parts<DeviceVec<EACH, T>>> {
         self.call(|| {
-            let len = match self
-                .length_of("reduce_scatter", &terms)
-                .and_then(|len| self.share("elements", len))
-            {
-                Ok(len) => len,
-                Err(error) => return Err(error.returning(Partial(terms))),
+            let len = if scatters {
+                self.length_of("reduce_scatter", &terms).and_then(|len| self.share("elements", len))
+            } else {
+                self.length_of("all_reduce", &terms)
             };
-            if self.world_size() == 1 {
-                return Ok(Sharded(terms));
-            }
-            let mut pieces = self.make(|gpu, _| gpu.scratch(len))?;
-            self.collective(&terms.parts, &mut pieces.parts, |rank, term, piece| {
-                rank.reduce_scatter(term, piece, Reduction::Sum)
+            // In place, a graph that makes the terms would spoil the sum, and one that sums them the terms.
+            let mut sums = match len {
+                Err(error) => return Err(error.returning(Partial(terms))),
+                Ok(_) if self.world_size() == 1 => return Ok(terms),
+                Ok(len) => self.make(|gpu, _| gpu.scratch(len))?,
+            };
+            self.collective(&terms.parts, &mut sums.parts, |rank, term, sum| {
+                let call = if scatters { Nccl::reduce_scatter } else { Nccl::all_reduce };
+                call(&rank, term, sum, Reduction::Sum)
             })?;
-            Ok(Sharded(pieces))
+            Ok(sums)
         })
     }
 

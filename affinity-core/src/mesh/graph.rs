@@ -1,11 +1,10 @@
 //! Capturing a step as one graph for each rank.
 
-use std::fmt;
-
 use smallvec::SmallVec;
 
 use super::Mesh;
 use super::value::Parts;
+use crate::base::debug::debug_as;
 use crate::track::graph::replay_lock;
 use crate::{ANY, Result};
 
@@ -19,11 +18,7 @@ impl Graph {
     }
 }
 
-impl fmt::Debug for Graph {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Graph").field("on", &self.0.mesh).finish_non_exhaustive()
-    }
-}
+debug_as!([] Graph, |it| { on: it.0.mesh });
 
 impl Mesh {
     /// Records, without running it, what `step` does through the mesh that it is given, collectives included.

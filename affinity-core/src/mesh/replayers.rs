@@ -5,15 +5,15 @@
 
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
-use std::thread;
 
 use smallvec::SmallVec;
 
 use crate::base::lock_order::MESH_THREADS;
 use crate::base::process;
 use crate::base::sync::{Mutex, lock};
+use crate::base::threads::spawn;
 use crate::nccl::Communicator;
-use crate::{ANY, Error, ErrorKind, Graph, Result};
+use crate::{ANY, Graph, Result};
 
 type Rank = Arc<Communicator<ANY>>;
 
@@ -45,15 +45,7 @@ impl Replayer {
                 drop(answers.send((graph, outcome)));
             }
         };
-        match thread::Builder::new().name("mesh replays".to_owned()).spawn(serve) {
-            Ok(_) => Ok(Self { graphs, outcomes }),
-            Err(error) => {
-                let message = format!(
-                    "a rank's thread could not be started: {error}; raise the limit on threads"
-                );
-                Err(Error::new(ErrorKind::OutOfMemory, message))
-            }
-        }
+        spawn("mesh replays", serve).map(|()| Self { graphs, outcomes })
     }
 }
 

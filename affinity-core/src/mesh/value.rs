@@ -1,11 +1,11 @@
 //! Values that have a part on each rank.
 
-use std::fmt;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use crate::ANY;
+use crate::base::debug::debug_as;
 
 /// Stands for each rank's own device in the type of a mesh value, as in `Sharded<DeviceVec<EACH>>`.
 ///
@@ -25,11 +25,7 @@ macro_rules! values {
         $(#[$doc])*
         pub struct $name<V>(pub(super) Parts<V>);
 
-        impl<V> fmt::Debug for $name<V> {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.debug_struct(stringify!($name)).field("on", &self.0.mesh).finish_non_exhaustive()
-            }
-        }
+        debug_as!([V] $name<V>, |it| { on: it.0.mesh });
     )*};
 }
 

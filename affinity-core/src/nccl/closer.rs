@@ -11,6 +11,7 @@ use super::poller::TICK;
 use super::watchdog::{Stage, Watchdog};
 use crate::base::process;
 use crate::base::sync::lock;
+use crate::base::threads::spawn;
 use crate::context::slot::Slot;
 
 /// How often it looks at the poller.
@@ -42,7 +43,7 @@ pub(super) fn run(watchdog: &Arc<Watchdog>) {
     let (go, told) = std::sync::mpsc::channel();
     let shared = watchdog.clone();
     let release = move || release(&shared, is_abort, || _ = told.recv());
-    if thread::Builder::new().name("nccl release".to_owned()).spawn(release).is_err() {
+    if spawn("nccl release", release).is_err() {
         return self::release(watchdog, is_abort, || await_graphs(watchdog));
     }
     await_graphs(watchdog);

@@ -1,7 +1,6 @@
 //! A communicator's calls, and the checks on their arguments.
 
 use std::ffi::c_void;
-use std::fmt;
 
 use super::call::{Call, Operation};
 use super::launch::{Batch, Destination, Watched, abort, await_ready, launch};
@@ -9,6 +8,7 @@ use super::link::Link;
 use super::rank::{Calling, check_rank};
 use super::watchdog::Watchdog;
 use super::{Communicator, Element, Mode, OnStream, Overlapped, Reduction};
+use crate::base::debug::debug_as;
 use crate::base::lock_order;
 use crate::base::size::same_length;
 use crate::base::sync::lock;
@@ -67,44 +67,35 @@ impl<const N: usize, S> Device<N, S> {
     }
 }
 
-impl<'a, const N: usize, S, M> Nccl<'a, N, S, M> {
+impl<'a, 'b, const N: usize, S, M: Mode<'b>> Nccl<'a, N, S, M> {
     /// Combines all ranks' sources, element by element, into every rank's target of equal length.
-    pub fn all_reduce<'b, T: Element>(
+    pub fn all_reduce<T: Element>(
         &self,
         source: &'b (impl Buffer<N, T> + ?Sized),
         target: &'b mut (impl BufferMut<N, T> + ?Sized),
         how: Reduction,
-    ) -> Result<()>
-    where
-        M: Mode<'b>,
-    {
+    ) -> Result<()> {
         let (source, target) = (source.as_device_slice(), target.as_device_slice_mut());
         same_length("all_reduce", source.len(), target.len())?;
         self.call(Operation::AllReduce(how), source.len(), Some(source), Some(target))
     }
 
     /// [`all_reduce`](Self::all_reduce) with one buffer as source and target.
-    pub fn all_reduce_in_place<'b, T: Element>(
+    pub fn all_reduce_in_place<T: Element>(
         &self,
         buffer: &'b mut (impl BufferMut<N, T> + ?Sized),
         how: Reduction,
-    ) -> Result<()>
-    where
-        M: Mode<'b>,
-    {
+    ) -> Result<()> {
         let buffer = buffer.as_device_slice_mut();
         self.call(Operation::AllReduce(how), buffer.len(), None, Some(buffer))
     }
 
     /// Copies rank `root`'s buffer into every other rank's.
-    pub fn broadcast<'b, T: Element>(
+    pub fn broadcast<T: Element>(
         &self,
         buffer: &'b mut (impl BufferMut<N, T> + ?Sized),
         root: usize,
-    ) -> Result<()>
-    where
-        M: Mode<'b>,
-    {
+    ) -> Result<()> {
         check_rank(root, self.communicator.world_size())?;
         let (operation, buffer) = (Operation::Broadcast { root }, buffer.as_device_slice_mut());
         if root == self.communicator.rank() {
@@ -116,14 +107,11 @@ impl<'a, const N: usize, S, M> Nccl<'a, N, S, M> {
 
     /// Puts all ranks' sources, in the order of the ranks, into every rank's target, which is
     /// [`world_size`](Communicator::world_size) times as long.
-    pub fn all_gather<'b, T: Element>(
+    pub fn all_gather<T: Element>(
         &self,
         source: &'b (impl Buffer<N, T> + ?Sized),
         target: &'b mut (impl BufferMut<N, T> + ?Sized),
-    ) -> Result<()>
-    where
-        M: Mode<'b>,
-    {
+    ) -> Result<()> {
         let (source, target) = (source.as_device_slice(), target.as_device_slice_mut());
         self.check_parts("all_gather", ("source", source.len()), ("target", target.len()))?;
         self.call(Operation::AllGather, source.len(), Some(source), Some(target))
@@ -131,15 +119,12 @@ impl<'a, const N: usize, S, M> Nccl<'a, N, S, M> {
 
     /// Combines all ranks' sources, and gives rank `i` part `i` of the result. The source is
     /// [`world_size`](Communicator::world_size) times as long as the target.
-    pub fn reduce_scatter<'b, T: Element>(
+    pub fn reduce_scatter<T: Element>(
         &self,
         source: &'b (impl Buffer<N, T> + ?Sized),
         target: &'b mut (impl BufferMut<N, T> + ?Sized),
         how: Reduction,
-    ) -> Result<()>
-    where
-        M: Mode<'b>,
-    {
+    ) -> Result<()> {
         let (source, target) = (source.as_device_slice(), target.as_device_slice_mut());
         self.check_parts("reduce_scatter", ("target", target.len()), ("source", source.len()))?;
         self.call(Operation::ReduceScatter(how), target.len(), Some(source), Some(target))
@@ -149,28 +134,22 @@ impl<'a, const N: usize, S, M> Nccl<'a, N, S, M> {
     ///
     /// This rank's later calls wait until it has, so two ranks that exchange buffers need a
     /// [`group`](super::group()).
-    pub fn send<'b, T: Element>(
+    pub fn send<T: Element>(
         &self,
         source: &'b (impl Buffer<N, T> + ?Sized),
         to: usize,
-    ) -> Result<()>
-    where
-        M: Mode<'b>,
-    {
+    ) -> Result<()> {
         check_rank(to, self.communicator.world_size())?;
         let source = source.as_device_slice();
         self.call(Operation::Send { to }, source.len(), Some(source), None)
     }
 
     /// Receives what rank `from` [sends](Self::send).
-    pub fn receive<'b, T: Element>(
+    pub fn receive<T: Element>(
         &self,
         target: &'b mut (impl BufferMut<N, T> + ?Sized),
         from: usize,
-    ) -> Result<()>
-    where
-        M: Mode<'b>,
-    {
+    ) -> Result<()> {
         check_rank(from, self.communicator.world_size())?;
         let target = target.as_device_slice_mut();
         self.call(Operation::Receive { from }, target.len(), None, Some(target))
@@ -197,16 +176,13 @@ impl<'a, const N: usize, S, M> Nccl<'a, N, S, M> {
 
     /// Starts a call, or adds it to its group. An all-reduce without a source reads its target.
     #[inline]
-    fn call<'b, T: Element>(
+    fn call<T: Element>(
         &self,
         operation: Operation,
         count: usize,
         source: Option<&'b DeviceSlice<N, T>>,
         target: Option<&'b mut DeviceSlice<N, T>>,
-    ) -> Result<()>
-    where
-        M: Mode<'b>,
-    {
+    ) -> Result<()> {
         let read = source.map(|source| source.read_by(self.gpu)).transpose()?;
         let written = target.map(|target| target.written_by(self.gpu)).transpose()?;
         let (mut source, target) =
@@ -227,10 +203,7 @@ impl<'a, const N: usize, S, M> Nccl<'a, N, S, M> {
 
     /// Takes the right to make the rank's calls, and gives the stream that they go to.
     #[inline]
-    pub(super) fn claim<'b>(&self) -> Result<(Calling<'a>, &'a Queue)>
-    where
-        M: Mode<'b>,
-    {
+    pub(super) fn claim(&self) -> Result<(Calling<'a>, &'a Queue)> {
         let (mut queue, rank) = (self.gpu.queue(), self.communicator.untyped());
         if M::IS_OVERLAPPED {
             if queue.is_capture() || queue.is_externally_captured()? {
@@ -315,11 +288,6 @@ impl<const N: usize, S, M: Copy> Clone for Nccl<'_, N, S, M> {
 
 impl<const N: usize, S, M: Copy> Copy for Nccl<'_, N, S, M> {}
 
-impl<const N: usize, S, M: fmt::Debug> fmt::Debug for Nccl<'_, N, S, M> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Nccl")
-            .field("communicator", self.communicator)
-            .field("mode", &self.mode)
-            .finish()
-    }
-}
+debug_as!([const N: usize, S, M: std::fmt::Debug] Nccl<'_, N, S, M>, |it| {
+    communicator: it.communicator, mode: it.mode
+});

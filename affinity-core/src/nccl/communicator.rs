@@ -1,9 +1,9 @@
 //! One rank of a communicator.
 
-use std::fmt;
 use std::time::Duration;
 
 use super::rank::{Rank, check_timeout};
+use crate::base::debug::debug_as;
 use crate::base::process;
 use crate::base::sync::lock;
 use crate::device::tagged::tagged;
@@ -132,13 +132,6 @@ tagged!(unsafe [] Communicator<ANY>, Communicator<N>, "communicator", |it| it.de
 impl<const N: usize> std::panic::UnwindSafe for Communicator<N> {}
 impl<const N: usize> std::panic::RefUnwindSafe for Communicator<N> {}
 
-impl<const N: usize> fmt::Debug for Communicator<N> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Communicator")
-            .field("device", &self.device().slot())
-            .field("rank", &self.rank())
-            .field("world_size", &self.world_size())
-            .field("timeout", &self.timeout())
-            .finish()
-    }
-}
+debug_as!([const N: usize] Communicator<N>, |it| {
+    device: it.device().slot(), rank: it.rank(), world_size: it.world_size(), timeout: it.timeout()
+});

@@ -8,27 +8,21 @@ use half::{bf16, f16};
 #[non_exhaustive]
 pub enum Reduction {
     /// The sum.
-    Sum,
+    Sum = 0,
     /// The product.
-    Product,
+    Product = 1,
     /// The greatest.
-    Max,
+    Max = 2,
     /// The least.
-    Min,
+    Min = 3,
     /// The sum divided by the world size. For integers, that rounds towards zero.
-    Average,
+    Average = 4,
 }
 
 impl Reduction {
     /// Its `ncclRedOp_t`.
     pub(super) fn code(self) -> i32 {
-        match self {
-            Self::Sum => 0,
-            Self::Product => 1,
-            Self::Max => 2,
-            Self::Min => 3,
-            Self::Average => 4,
-        }
+        self as i32
     }
 
     pub(super) fn from_code(code: i32) -> Option<Self> {

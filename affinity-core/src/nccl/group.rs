@@ -1,7 +1,6 @@
 //! Groups, whose calls start together.
 
 use std::cell::RefCell;
-use std::fmt;
 
 use smallvec::SmallVec;
 
@@ -9,6 +8,7 @@ use super::launch::{Batch, launch};
 use super::mode::List;
 use super::{Member, Mode, Nccl};
 use crate::Result;
+use crate::base::debug::debug_as;
 
 /// Starts the calls that `body` lists as one, when it returns.
 ///
@@ -60,8 +60,4 @@ impl<'a> Group<'a> {
     }
 }
 
-impl fmt::Debug for Group<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Group").field("members", &self.lists.len()).finish()
-    }
-}
+debug_as!([] Group<'_>, |it| { members: it.lists.len() });

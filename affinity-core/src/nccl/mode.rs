@@ -1,12 +1,12 @@
 //! Where and when the calls of an [`Nccl`](super::Nccl) start.
 
 use std::cell::{RefCell, RefMut};
-use std::fmt;
 
 use smallvec::SmallVec;
 
 use super::call::Call;
 use super::rank::Calling;
+use crate::base::debug::debug_as;
 use crate::queue::Queue;
 use crate::track::usage::Use;
 
@@ -60,8 +60,4 @@ impl<'a> Start<'a> for Member<'_, 'a> {
     }
 }
 
-impl fmt::Debug for Member<'_, '_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Member").field("calls", &self.0.borrow().calls.len()).finish()
-    }
-}
+debug_as!([] Member<'_, '_>, |it| { calls: it.0.borrow().calls.len() });

@@ -1,15 +1,15 @@
 //! A rank without its device's number, and the checks on a rank's settings.
 
 use std::sync::Arc;
-use std::thread;
 use std::time::Duration;
 
 use super::matcher::Matcher;
 use super::watchdog::Watchdog;
 use super::{UniqueId, closer, poller};
+use crate::base::threads::spawn;
 use crate::context::slot::Slot;
 use crate::queue::{Kind, Queue};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 pub(super) struct Rank {
     pub(super) watchdog: Arc<Watchdog>,
@@ -36,15 +36,8 @@ impl Rank {
         let matcher = Matcher::enrol(id, world_size, rank, slot)?;
         let watchdog = Watchdog::new(slot, rank, matcher, timeout)?;
         let start = |name: &str, job: fn(&Arc<Watchdog>)| {
-            let (builder, shared) =
-                (thread::Builder::new().name(name.to_owned()), watchdog.clone());
-            builder.spawn(move || job(&shared)).map(drop).map_err(|error| {
-                let message = format!(
-                    "a communicator's watchdog thread could not be started: {error}; \
-                     raise the limit on threads"
-                );
-                Error::new(ErrorKind::OutOfMemory, message)
-            })
+            let shared = watchdog.clone();
+            spawn(name, move || job(&shared))
         };
         start("nccl closer", closer::run)?;
         let rank = Self { watchdog: watchdog.clone(), queue };

@@ -7,6 +7,7 @@ use std::sync::mpsc::{Sender, channel};
 use std::time::{Duration, Instant};
 
 use crate::base::process;
+use crate::base::threads::spawn;
 
 /// A job is tried again after an eighth of its age, within these limits.
 const SHORTEST_PAUSE: Duration = Duration::from_micros(250);
@@ -32,7 +33,7 @@ pub(crate) fn keep_trying(attempt: impl FnMut() -> bool + Send + 'static) {
                 jobs.retain_mut(|job| job.due > Instant::now() || !job.is_done_now());
             }
         };
-        drop(std::thread::Builder::new().name("affinity frees".to_owned()).spawn(run));
+        drop(spawn("affinity frees", run));
         sender
     });
     if process::is_running() {

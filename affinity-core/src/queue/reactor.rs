@@ -14,6 +14,7 @@ use super::recorded::RecordedEvent;
 use crate::Result;
 use crate::base::process;
 use crate::base::sync::{Mutex, lock};
+use crate::base::threads::spawn;
 
 /// How long after the last news the thread polls without sleeping.
 const SPIN: Duration = Duration::from_micros(200);
@@ -69,10 +70,7 @@ pub(crate) fn poll(event: &RecordedEvent) -> Option<Result<()>> {
 fn hand_over(job: Job) {
     let mut inbox = lock(&INBOX);
     if !inbox.has_thread {
-        inbox.has_thread = std::thread::Builder::new()
-            .name("affinity waits".to_owned())
-            .spawn(poll_events)
-            .is_ok();
+        inbox.has_thread = spawn("affinity waits", poll_events).is_ok();
     }
     if inbox.has_thread {
         inbox.jobs.push(job);

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use super::uncached;
 use crate::base::sync::{Mutex, MutexGuard, lock};
+use crate::base::threads::spawn;
 use crate::driver::shape::Shape;
 
 const DEFAULT_THREADS: usize = 8;
@@ -167,9 +168,7 @@ impl Job {
 /// The pool, with this many threads if they can be started.
 fn with_threads(threads: usize) -> MutexGuard<'static, Pool> {
     let mut pool = lock(&POOL);
-    while pool.started < threads
-        && thread::Builder::new().name("affinity copies".to_owned()).spawn(serve).is_ok()
-    {
+    while pool.started < threads && spawn("affinity copies", serve).is_ok() {
         pool.started += 1;
     }
     pool

@@ -1,8 +1,8 @@
 //! Events for users: explicit ordering, and timing.
 
-use std::fmt;
 use std::time::Duration;
 
+use crate::base::debug::debug_as;
 use crate::device::tagged::tagged;
 use crate::queue::Queue;
 use crate::queue::event::OwnedEvent;
@@ -72,14 +72,7 @@ impl<const N: usize> Event<N> {
 // SAFETY: `Event` has C's layout, and no field's type depends on `N`.
 tagged!(unsafe [] Event<ANY>, Event<N>, "event", |it| it.event.slot.index);
 
-impl<const N: usize> fmt::Debug for Event<N> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Event")
-            .field("device", &self.event.slot.index)
-            .field("recorded", &self.recorded)
-            .finish()
-    }
-}
+debug_as!([const N: usize] Event<N>, |it| { device: it.event.slot.index, recorded: it.recorded });
 
 /// # Events
 impl<const N: usize, S> Device<N, S> {

@@ -1,10 +1,10 @@
 //! Streams and events for users, and waiting for them.
 
-use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
 use crate::alloc::buffers;
+use crate::base::debug::debug_as;
 use crate::context::holds::Hold;
 use crate::device::tagged::tagged;
 use crate::queue::{Kind, Queue, reactor};
@@ -68,14 +68,7 @@ tagged!(unsafe [] Stream<ANY>, Stream<N>, "stream", |it| Device::slot(it));
 impl<const N: usize> std::panic::UnwindSafe for Stream<N> {}
 impl<const N: usize> std::panic::RefUnwindSafe for Stream<N> {}
 
-impl<const N: usize> fmt::Debug for Stream<N> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Stream")
-            .field("device", &self.slot())
-            .field("id", &self.0.id)
-            .finish_non_exhaustive()
-    }
-}
+debug_as!([const N: usize] Stream<N>, |it| { device: it.slot(), id: it.0.id });
 
 /// # Streams
 impl<const N: usize, S> Device<N, S> {

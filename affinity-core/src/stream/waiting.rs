@@ -1,10 +1,10 @@
 //! The future that waits for a device.
 
-use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use crate::Result;
+use crate::base::debug::debug_as;
 
 /// A future that ends when the device has done something, with a `T` or the device's error.
 ///
@@ -26,8 +26,4 @@ impl<T> Future for Waiting<'_, T> {
     }
 }
 
-impl<T> fmt::Debug for Waiting<'_, T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Waiting").finish_non_exhaustive()
-    }
-}
+debug_as!([T] Waiting<'_, T>, |_| {});

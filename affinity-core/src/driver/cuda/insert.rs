@@ -2,42 +2,12 @@
 
 use std::ptr::null_mut;
 
-use cudarc::driver::sys::{CUDA_MEMCPY3D, CUgraph, CUgraphNode, CUmemorytype};
+use cudarc::driver::sys::{CUgraph, CUgraphNode};
 
 use super::entry::{Cuda, answer, call};
 use crate::Result;
 use crate::driver::shape::Shape;
 use crate::driver::{CapturePosition, DeviceCopy, Driver, Place, RawStream};
-
-fn description(copy: DeviceCopy) -> CUDA_MEMCPY3D {
-    CUDA_MEMCPY3D {
-        srcXInBytes: 0,
-        srcY: 0,
-        srcZ: 0,
-        srcLOD: 0,
-        srcMemoryType: CUmemorytype::CU_MEMORYTYPE_DEVICE,
-        srcHost: null_mut(),
-        srcDevice: copy.from,
-        srcArray: null_mut(),
-        reserved0: null_mut(),
-        srcPitch: 0,
-        srcHeight: 0,
-        dstXInBytes: 0,
-        dstY: 0,
-        dstZ: 0,
-        dstLOD: 0,
-        dstMemoryType: CUmemorytype::CU_MEMORYTYPE_DEVICE,
-        dstHost: null_mut(),
-        dstDevice: copy.to,
-        dstArray: null_mut(),
-        reserved1: null_mut(),
-        dstPitch: 0,
-        dstHeight: 0,
-        WidthInBytes: copy.bytes,
-        Height: 1,
-        Depth: 1,
-    }
-}
 
 impl Cuda {
     /// The graph of a stream's capture, and the nodes that its next one would depend on.
@@ -109,7 +79,7 @@ impl Cuda {
                 return self.copy(Place::Device(copy.to), Place::Device(copy.from), shape, stream);
             }
             let (graph, context, copy) =
-                (self.last_nodes(stream)?.0, self.current()?, description(copy));
+                (self.last_nodes(stream)?.0, self.current()?, super::copy::node(copy));
             let node = answer!(self.cuGraphAddMemcpyNode(
                 graph,
                 before.as_ptr(),

@@ -7,6 +7,14 @@ use crate::driver::Access;
 use crate::driver::RawStream;
 use crate::driver::host::{Host, HostWork, NextLaunch};
 
+/// A part of an object, if that is of this kind.
+macro_rules! pick {
+    ($kind:ident $fields:tt => $part:ident) => {
+        |object| if let Object::$kind $fields = object { Some($part) } else { None }
+    };
+}
+pub(super) use pick;
+
 impl World {
     pub(super) fn create(&mut self, gpu: usize, object: Object) -> usize {
         let handle = self.new_handle();
@@ -58,10 +66,7 @@ impl World {
         gpu: Option<usize>,
         handle: usize,
     ) -> Result<&mut Event> {
-        self.object(call, gpu, handle, |object| match object {
-            Object::Event(event) => Some(event),
-            _ => None,
-        })
+        self.object(call, gpu, handle, pick!(Event(event) => event))
     }
 
     /// The dynamic shared memory that a live function may use.
@@ -71,26 +76,17 @@ impl World {
         gpu: usize,
         handle: usize,
     ) -> Result<&mut u32> {
-        self.object(call, Some(gpu), handle, |object| match object {
-            Object::Function { shared } => Some(shared),
-            _ => None,
-        })
+        self.object(call, Some(gpu), handle, pick!(Function { shared } => shared))
     }
 
     /// What a live module was loaded from.
     pub(super) fn image(&mut self, call: &str, gpu: usize, handle: usize) -> Result<&[u8]> {
-        let image = self.object(call, Some(gpu), handle, |object| match object {
-            Object::Module(image) => Some(image),
-            _ => None,
-        })?;
+        let image = self.object(call, Some(gpu), handle, pick!(Module(image) => image))?;
         Ok(image)
     }
 
     fn busy(&mut self, call: &str, gpu: Option<usize>, handle: usize) -> Result<&mut bool> {
-        self.object(call, gpu, handle, |object| match object {
-            Object::Handle { busy, .. } => Some(busy),
-            _ => None,
-        })
+        self.object(call, gpu, handle, pick!(Handle { busy, .. } => busy))
     }
 
     /// Takes a handle that no call is using.

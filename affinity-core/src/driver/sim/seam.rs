@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 
-use super::objects::destroy;
+use super::objects::{destroy, pick};
 use super::schedule::{Capture, Event, Node, Point, Step, block_until};
 use super::{
     CAPTURE_MODE, CURRENT, FOREIGN, Mapping, Object, Sim, calls, copy, enter, symbols, world,
@@ -526,10 +526,8 @@ impl Driver for Sim {
 
     unsafe fn launch_graph(&self, graph: RawGraph, stream: RawStream) -> Result<()> {
         let (mut world, gpu) = enter("cuGraphLaunch")?;
-        let nodes = world.object("cuGraphLaunch", Some(gpu), graph.0, |object| match object {
-            Object::Graph(nodes) => Some(nodes),
-            _ => None,
-        })?;
+        let nodes =
+            world.object("cuGraphLaunch", Some(gpu), graph.0, pick!(Graph(nodes) => nodes))?;
         nodes.clone().into_iter().try_for_each(|node| world.enqueue_node(gpu, stream.0, node))
     }
 

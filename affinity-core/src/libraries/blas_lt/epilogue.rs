@@ -1,7 +1,6 @@
 //! What a cuBLASLt product does besides multiplying.
 
-use std::fmt;
-
+use crate::base::debug::debug_as;
 use crate::{Buffer, DeviceSlice};
 
 /// Each value is its bit in a `cublasLtEpilogue_t`.
@@ -68,13 +67,6 @@ impl<const N: usize, C> Clone for Epilogue<'_, N, C> {
 
 impl<const N: usize, C> Copy for Epilogue<'_, N, C> {}
 
-impl<const N: usize, C> fmt::Debug for Epilogue<'_, N, C> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { bias, scales, activation } = self;
-        f.debug_struct("Epilogue")
-            .field("bias", bias)
-            .field("scales", scales)
-            .field("activation", activation)
-            .finish()
-    }
-}
+debug_as!([const N: usize, C] Epilogue<'_, N, C>, |it| {
+    bias: it.bias, scales: it.scales, activation: it.activation
+});

@@ -1,12 +1,12 @@
 //! The two public plans.
 
 use std::ffi::c_int;
-use std::fmt;
 use std::marker::PhantomData;
 
 use super::Untyped;
 use super::api::{self, Kind};
 use super::shape::{Shape, Step};
+use crate::base::debug::debug_as;
 use crate::device::tagged::tagged;
 use crate::{ANY, Active, Buffer, BufferMut, Device, Float, NotCapturing, Raw, Result};
 
@@ -76,14 +76,9 @@ macro_rules! plan {
             }
         }
 
-        impl<const N: usize, T> fmt::Debug for $plan<N, T> {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.debug_struct(stringify!($plan))
-                    .field("device", &self.0.plans.slot().index)
-                    .field("shape", &self.0.shape)
-                    .finish()
-            }
-        }
+        debug_as!([const N: usize, T] $plan<N, T>, |it| {
+            device: it.0.plans.slot().index, shape: it.0.shape
+        });
 
         // SAFETY: it is a transparent wrapper of `Untyped`, whatever its `N`.
         tagged!(unsafe [T: Float] $plan<ANY, T>, $plan<N, T>, "plan", |it| it.0.plans.slot().index);

@@ -62,12 +62,11 @@
 mod device_pool;
 pub(super) mod tracked;
 
-use std::fmt;
-
 use cudarc::driver::sys::CUstream;
 
 use crate::alloc::handles;
 use crate::base::by_slot::BySlot;
+use crate::base::debug::debug_as;
 use crate::queue::Queue;
 use crate::{ANY, Active, Bound, Device, Error, ErrorKind, Raw, Result, Synchronous};
 use device_pool::{DevicePool, Lease};
@@ -163,11 +162,7 @@ impl<H: Handle> Default for Pool<H> {
     }
 }
 
-impl<H: Handle> fmt::Debug for Pool<H> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Pool").field("handle", &std::any::type_name::<H>()).finish_non_exhaustive()
-    }
-}
+debug_as!([H: Handle] Pool<H>, |_| { handle: std::any::type_name::<H>() });
 
 /// How many handles this device has in all pools, idle or in use.
 pub fn count<const N: usize, S>(device: &Device<N, S>) -> Result<usize> {

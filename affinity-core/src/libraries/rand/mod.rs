@@ -7,8 +7,6 @@ mod api;
 #[cfg(feature = "sim")]
 mod host;
 
-use std::fmt;
-
 use cudarc::curand::sys::curandGenerator_t;
 
 use super::element::Number;
@@ -16,6 +14,7 @@ use super::handle::tracked::Tracked;
 use super::host::stand_in;
 use super::library::is_aligned;
 use super::setup::LibraryHandle;
+use crate::base::debug::debug_as;
 use crate::device::tagged::tagged;
 use crate::{ANY, Active, BufferMut, Device, DeviceSlice, Float, NotCapturing, Raw, Result};
 use api::Api;
@@ -172,11 +171,7 @@ impl<const N: usize> Generator<N> {
     }
 }
 
-impl<const N: usize> fmt::Debug for Generator<N> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Generator").field("device", &self.0.slot().index).finish_non_exhaustive()
-    }
-}
+debug_as!([const N: usize] Generator<N>, |it| { device: it.0.slot().index });
 
 // SAFETY: `Generator` is a transparent wrapper of one type, whatever its `N`.
 tagged!(unsafe [] Generator<ANY>, Generator<N>, "generator", |it| it.0.slot().index);

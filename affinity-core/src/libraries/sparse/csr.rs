@@ -1,7 +1,6 @@
 //! A sparse matrix whose indices are known to be in bounds.
 
-use std::fmt;
-
+use crate::base::debug::debug_as;
 use crate::device::tagged::tagged;
 use crate::libraries::shape::{exactly, int};
 use crate::{ANY, Active, Device, DeviceVec, Error, Float, NotCapturing, Result, View, ViewMut};
@@ -121,16 +120,9 @@ fn validate(columns: usize, offsets: &[u32], indices: &[u32]) -> Result<()> {
     Ok(())
 }
 
-impl<const N: usize, T: Float> fmt::Debug for Csr<N, T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Csr")
-            .field("device", &self.slot())
-            .field("rows", &self.rows())
-            .field("columns", &self.columns)
-            .field("entries", &self.values.len())
-            .finish_non_exhaustive()
-    }
-}
+debug_as!([const N: usize, T: Float] Csr<N, T>, |it| {
+    device: it.slot(), rows: it.rows(), columns: it.columns, entries: it.values.len()
+});
 
 // SAFETY: `Csr` is `repr(C)`, and no field's layout depends on `N`.
 tagged!(unsafe [T: Float] Csr<ANY, T>, Csr<N, T>, "matrix", |it| it.slot());

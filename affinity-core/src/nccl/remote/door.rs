@@ -7,6 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use super::wire::{self, Hello, Message, PATIENCE, Secret};
+use crate::base::threads::spawn;
 
 /// A rank speaks as soon as it has connected, and a silent stranger holds the others up for this long.
 const GREETING: Duration = Duration::from_secs(2);
@@ -15,11 +16,6 @@ const GREETING: Duration = Duration::from_secs(2);
 pub(super) struct Door {
     address: SocketAddr,
     is_closed: Arc<AtomicBool>,
-}
-
-/// Starts one of the threads that serve a socket, if the system allows another.
-pub(super) fn spawn(name: &str, job: impl FnOnce() + Send + 'static) -> Option<()> {
-    thread::Builder::new().name(name.to_owned()).spawn(job).ok().map(drop)
 }
 
 impl Door {
@@ -47,7 +43,8 @@ impl Door {
                     admit(stream, hello);
                 }
             }
-        })?;
+        })
+        .ok()?;
         Some(Self { address, is_closed })
     }
 }

@@ -6,9 +6,10 @@ use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
 
 use super::claim::Claim;
-use super::door::{Door, spawn};
+use super::door::Door;
 use super::wire::{self, Hello, Message};
 use crate::base::sync::{Mutex, lock};
+use crate::base::threads::spawn;
 use crate::nccl::call::{Participants, Round};
 
 /// How many of a rank's announcements may be waiting for answers.
@@ -48,7 +49,7 @@ pub(super) fn open(listener: TcpListener, host: Hello) -> Option<Door> {
             {}
             lock(&shared).dismiss(rank);
         };
-        if stream.set_read_timeout(None).is_ok() && spawn("nccl hub", serve).is_some() {
+        if stream.set_read_timeout(None).is_ok() && spawn("nccl hub", serve).is_ok() {
             hub.lines.insert(rank, stream);
             hub.tell(rank, Message::Welcome);
         }

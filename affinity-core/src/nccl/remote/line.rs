@@ -6,13 +6,13 @@ use std::sync::{Arc, Condvar};
 use std::time::{Duration, Instant};
 
 use super::claim::Signature;
-use super::door::spawn;
 use super::hub::UNCLEARED;
 use super::ledger::{Ledger, Mismatch};
 use super::meeting::{Id, Meeting, meet};
 use super::wire::{self, Message, PATIENCE};
 use crate::base::lock_order::LIST;
 use crate::base::sync::{Mutex, MutexGuard, lock};
+use crate::base::threads::spawn;
 use crate::nccl::call::{self, Call, Participants, Round, Side};
 use crate::{Error, Result};
 
@@ -75,7 +75,8 @@ impl Line {
             }
             lock(&shared.state).has_ended = true;
             shared.answered.notify_all();
-        })?;
+        })
+        .ok()?;
         Some((line, meeting))
     }
 

@@ -9,10 +9,11 @@ use std::hash::{BuildHasher, RandomState};
 use std::net::{SocketAddr, SocketAddrV6, TcpListener, TcpStream};
 use std::time::Duration;
 
-use super::door::{Door, spawn};
+use super::door::Door;
 use super::hub;
 use super::wire::{self, Hello, Message, Secret};
 use crate::base::sync::{Mutex, lock};
+use crate::base::threads::spawn;
 
 pub(super) type Id = [u8; 128];
 
@@ -58,7 +59,7 @@ pub(in crate::nccl) fn invite(mut id: Id) -> Option<Id> {
         wire::send(&stream, &[Message::HubAt(*hub.get_or_insert(hello.offer))]);
         if is_first {
             // The first rank hangs up when its join has ended, by when all ranks have been here.
-            spawn("nccl door", move || {
+            _ = spawn("nccl door", move || {
                 wire::receive(&stream, 0, || true);
                 lock(&WAITING).retain(|(other, _)| *other != secret);
             });
