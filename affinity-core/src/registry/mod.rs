@@ -40,7 +40,8 @@ fn open_mapped(slot: usize) -> Result<&'static Queue> {
         } else {
             format!(
                 "there is no device {slot}: the device map is `{}`, whose last slot is {}; \
-                 list more GPUs in {VARIABLE}, where `0,0` makes two slots of one GPU",
+                 list more devices where the map is chosen: in {VARIABLE}, `configure` or the \
+                 process's first `configure_default`. `0,0` makes two slots of one GPU",
                 map.spec,
                 map.gpus.len().saturating_sub(1),
             )

@@ -204,7 +204,7 @@ impl<'a> Running<'_, 'a> {
         let (launch, verb) = (self.machine.launch, if request.writes { "writes" } else { "reads" });
         let cure = if u64::from(earlier.block) != self.block.number {
             "Blocks run in any order, so give each its own elements, or use atomics"
-        } else if earlier.thread() / WARP == self.warp.first_thread / WARP {
+        } else if launch.threads.iter().product::<u32>() as usize <= WARP {
             "Give each thread its own elements, use atomics, or put `__syncwarp()` between the two"
         } else {
             "Give each thread its own elements, use atomics, or put `__syncthreads()` between the two"

@@ -157,7 +157,7 @@ impl Files {
             let file = main + texts.len();
             let includes = self.local_includes(file, spellings);
             let File { name, text, .. } = &self.all[file];
-            let (mut rewritten, mut done) = (String::new(), 0);
+            let (mut rewritten, mut done) = (self.line_directive(file).unwrap_or_default(), 0);
             for (bytes, header) in includes {
                 let name = format!("\"{}\"", self.all[header].name);
                 let lost_lines = "\n".repeat(text[bytes.clone()].matches('\n').count());
@@ -181,6 +181,14 @@ impl Files {
             }
         }
         texts
+    }
+
+    /// What makes NVRTC and the simulator name a literal's lines by their place in the Rust file.
+    fn line_directive(&self, file: usize) -> Option<String> {
+        let (_, origin) = self.literal.as_ref().filter(|(literal, _)| *literal == file)?;
+        let name =
+            origin.file.replace('\\', "/").replace(|c: char| c == '"' || c.is_control(), "_");
+        origin.has_own_lines.then(|| format!("#line {} \"{name}\"\n", origin.line))
     }
 
     /// A file that cannot be read is left for NVRTC to miss, if it takes that branch.

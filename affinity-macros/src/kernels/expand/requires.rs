@@ -1,7 +1,8 @@
 //! Generates the checks of `#[requires(..)]`, and the value of `#[grid(..)]`.
 
 use proc_macro2::{Ident, Span, TokenStream};
-use quote::{ToTokens, quote};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::spanned::Spanned;
 use syn::{BinOp, Expr, ExprBinary};
 
 use super::overflow::{self, bare};
@@ -98,6 +99,13 @@ fn mentioned(krate: &CratePath, kernel: &Kernel, expr: &Expr) -> TokenStream {
     quote!(#(#params),*)
 }
 
+/// `*reference`, placed so that a type error in it underlines `side`.
+fn value_at(reference: &Ident, side: &Expr) -> TokenStream {
+    let end = side.to_token_stream().into_iter().last().map_or(side.span(), |last| last.span());
+    let reference = local(&reference.to_string(), end);
+    quote_spanned!(Span::mixed_site().located_at(side.span())=> *#reference)
+}
+
 fn check(krate: &CratePath, kernel: &Kernel, condition: &Expr) -> TokenStream {
     let [state, left, right] = ["__affinity_condition", "__affinity_left", "__affinity_right"]
         .map(|name| local(name, Span::call_site()));
@@ -119,10 +127,11 @@ fn check(krate: &CratePath, kernel: &Kernel, condition: &Expr) -> TokenStream {
                 .into_iter()
                 .filter(|side| !matches!(bare(side.0), Expr::Lit(_)));
             let sides = sides.map(|(side, name)| quote!((::core::stringify!(#side), #krate::__private::Shown(#name).text())));
+            let (first, second) = (value_at(&left, a), value_at(&right, b));
             let (a, b) = (checked(a), checked(b));
             (
                 quote!(let (#left, #right) = (&(#a), &(#b));),
-                quote!(*#left #op *#right),
+                quote!(#first #op #second),
                 sides.collect(),
             )
         }
