@@ -95,7 +95,8 @@ pub fn record_calls<R>(work: impl FnOnce() -> R) -> (R, Vec<&'static str>) {
 
 /// As [`record_calls`], but the call at `index` in that list fails and has no effect.
 ///
-/// Count up from zero until the list is no longer than `index` to try every failure of a workload.
+/// To try every failure of a workload, count up from zero until the list is no longer than `index`. Run the
+/// workload once before each try, as a first use makes calls that later uses do not.
 /// A call that fails in a `Drop` is tried again, and its error comes from the device's next
 /// [`synchronize`](Device::synchronize).
 pub fn fail_call<R>(index: usize, work: impl FnOnce() -> R) -> (R, Vec<&'static str>) {

@@ -31,6 +31,20 @@ use crate::{Bound, Device, DeviceValue, Error, Result};
 /// assert_eq!(square(Device::<1>::open()?, 3)?, 9);
 /// # Ok::<(), affinity_core::Error>(())
 /// ```
+///
+/// For a value that changes, declare a `Mutex` of it. `init` returns the plain value, and you get it locked:
+///
+/// ```
+/// # use affinity_core::{ANY, Device, DeviceVec, PerDevice};
+/// static STATE: PerDevice<std::sync::Mutex<DeviceVec<ANY, u32>>> = PerDevice::new();
+///
+/// # affinity_core::configure("sim:1")?;
+/// # Device::<0>::open()?.run(|gpu| {
+/// let mut state = STATE.get_or_try_init(gpu, |gpu| gpu.zeros(2))?;
+/// gpu.upload_into(&[1, 2], &mut *state)
+/// # })?;
+/// # Ok::<(), affinity_core::Error>(())
+/// ```
 pub struct PerDevice<V>(BySlot<PatientOnce<V>>);
 
 impl<V: DeviceValue> PerDevice<V> {

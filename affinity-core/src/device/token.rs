@@ -125,6 +125,9 @@ impl Device<ANY> {
     }
 
     /// Opens every slot of the map, and lists them in order. Adopted contexts are not listed.
+    ///
+    /// # Errors
+    /// Those of [`open`](Self::open).
     pub fn all() -> Result<Vec<&'static Self>> {
         (0..registry::map()?.gpus.len()).map(Self::pick).collect()
     }
@@ -176,6 +179,9 @@ impl<const N: usize, S> Device<N, S> {
     }
 
     /// The same token as device `M`, if that is its slot.
+    ///
+    /// # Errors
+    /// [`WrongDevice`](crate::ErrorKind::WrongDevice) if it is not.
     #[inline]
     pub fn fixed<const M: usize>(&self) -> Result<&Device<M, S>> {
         if M == ANY || M == self.slot() {

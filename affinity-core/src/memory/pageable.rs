@@ -42,8 +42,8 @@ impl<const N: usize, S> Device<N, S> {
     /// The call may wait for the stream's earlier work, or return before the data has arrived. To be sure
     /// of overlapping a copy with kernels, use [`upload_pinned`](Self::upload_pinned).
     ///
-    /// A slice of 2 MiB or more is staged through pinned memory [by a few threads](crate::set_copy_threads). A GPU with
-    /// pageable memory access reads a smaller slice from a copy, and the call waits for the stream if such copies already hold 64 MiB.
+    /// A slice of 2 MiB or more is staged through pinned memory [by a few threads](crate::set_copy_threads). If the GPU can read
+    /// pageable memory, a smaller slice is first copied on the host. The call waits for the stream once such copies hold 64 MiB.
     ///
     /// # Errors
     /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory) if the device has no room, even after its pool has been trimmed.
