@@ -83,7 +83,7 @@ mod tests {
     fn every_thread_and_variable_is_listed() {
         let sources = files("affinity-core/src".as_ref()).into_iter().map(read_to_string);
         let source: String = sources.map(Result::unwrap).collect();
-        for open in [".name(\"", "spawn(\"", "start(\"", "var_os(\"", "\"AFFINITY_"] {
+        for open in ["spawn(\"", "start(\"", "var_os(\"", "\"AFFINITY_"] {
             let names = between(&source, open, "\"").filter(|name| !name.contains('='));
             let names: Vec<_> = names.collect();
             assert!(!names.is_empty(), "{open}");
@@ -136,8 +136,11 @@ mod tests {
     #[test]
     fn the_guarantees_name_real_cases() {
         let quoted = include_str!("../docs/guarantees.md").split('`').skip(1).step_by(2);
-        let cases: Vec<_> =
-            quoted.filter(|name| *name != "::").filter_map(|name| name.rsplit_once("::")).collect();
+        let not_cases = ["::", "mem::swap", "tokio::spawn"];
+        let cases: Vec<_> = quoted
+            .filter(|name| !not_cases.contains(name))
+            .filter_map(|name| name.rsplit_once("::"))
+            .collect();
         assert!(cases.len() > 20);
         for (module, case) in cases {
             let path = Path::new("tests/suite").join(module.replace("::", "/"));

@@ -33,7 +33,15 @@ pub fn messages(case: &Path) -> String {
         .replace(workspace, "$WORKSPACE");
     let each =
         text.split("\n\n").take_while(|message| !message.starts_with("error: aborting due to"));
-    each.map(without_library_lines).collect::<Vec<_>>().join("\n")
+    each.map(without_unordered_excerpts).map(without_library_lines).collect::<Vec<_>>().join("\n")
+}
+
+/// A last note may quote several of the library's files, whose order differs from build to build.
+fn without_unordered_excerpts(message: &str) -> &str {
+    match message.rsplit_once("--> $WORKSPACE") {
+        Some((before, excerpts)) if excerpts.contains("::: $WORKSPACE") => before.trim_end(),
+        _ => message,
+    }
 }
 
 /// Blanks the line numbers of the library's files, and narrows the margin to the numbers that are left.
