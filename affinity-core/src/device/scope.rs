@@ -9,7 +9,7 @@ use crate::{Bound, Device, Error, Result, Task};
 pub struct Scope<'a, const N: usize> {
     device: &'a Device<N>,
     _observed: Observed,
-    in_function: InFunction,
+    _in_function: InFunction,
     _entered: Entered<'a>,
 }
 
@@ -18,31 +18,35 @@ impl<'a, const N: usize> Scope<'a, N> {
     #[inline]
     #[track_caller]
     pub fn enter(device: &'a Device<N>, function: &'static str) -> Self {
-        Self::new(device, function, Entered::or_panic(device.queue().slot)).of_user(function)
+        Self::new::<true>(device, function, Entered::or_panic(device.queue().slot))
     }
 
     /// Binds the device for `function`.
     #[inline]
     pub fn try_enter(device: &'a Device<N>, function: &'static str) -> Result<Self> {
-        Ok(Self::for_method(device, function)?.of_user(function))
+        Ok(Self::new::<true>(device, function, Entered::new(device.queue().slot)?))
     }
 
     /// Binds the device for a method of ours, which an escape's error does not name.
     #[inline]
     pub(crate) fn for_method(device: &'a Device<N>, method: &'static str) -> Result<Self> {
-        Ok(Self::new(device, method, Entered::new(device.queue().slot)?))
+        Ok(Self::new::<false>(device, method, Entered::new(device.queue().slot)?))
     }
 
+    /// An escape from a capture names the function only if `IS_USERS`.
     #[inline]
-    fn new(device: &'a Device<N>, function: &'static str, entered: Entered<'a>) -> Self {
+    fn new<const IS_USERS: bool>(
+        device: &'a Device<N>,
+        function: &'static str,
+        entered: Entered<'a>,
+    ) -> Self {
         let observed = Label::new(function, device.slot()).enter();
-        Self { device, _observed: observed, in_function: InFunction::default(), _entered: entered }
-    }
-
-    #[inline]
-    fn of_user(mut self, function: &'static str) -> Self {
-        self.in_function = InFunction::enter(self.device.queue(), function);
-        self
+        let in_function = if IS_USERS {
+            InFunction::enter(device.queue(), function)
+        } else {
+            InFunction::default()
+        };
+        Self { device, _observed: observed, _in_function: in_function, _entered: entered }
     }
 
     /// The token for the scope's body.
@@ -74,7 +78,7 @@ impl<const N: usize, S> Device<N, S> {
     #[inline]
     #[track_caller]
     pub fn run<R>(&self, body: impl FnOnce(&Device<N, Bound>) -> R) -> R {
-        let scope = Scope::new(self.idle(), "run", Entered::or_panic(self.queue().slot));
+        let scope = Scope::new::<false>(self.idle(), "run", Entered::or_panic(self.queue().slot));
         body(scope.token())
     }
 

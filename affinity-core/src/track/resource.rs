@@ -107,6 +107,8 @@ impl Resource {
     pub(crate) fn new(owner: &Queue, extent: Range<u64>, release: Release) -> Arc<Self> {
         // Borrowed memory is its owner's to keep, and a module's variables go with the context.
         let is_ours = !matches!(release, Release::External(_) | Release::Module);
+        // Made first, as a call among the fields would have them built on the stack and then copied.
+        let hold = if is_ours { owner.slot.hold() } else { Hold::default() };
         recycle::new(|| Self {
             slot: owner.slot,
             extent,
@@ -117,7 +119,7 @@ impl Resource {
             replay_lock: ReplayLock::default(),
             single_stream: AtomicU64::new(owner.id),
             history: Mutex::ranked(History::new(owner.owner.clone())),
-            hold: if is_ours { owner.slot.hold() } else { Hold::default() },
+            hold,
         })
     }
 

@@ -320,11 +320,13 @@ fn a_group_is_captured_on_every_device_or_none() -> Outcome {
 fn unlike_replays_are_named() -> Outcome {
     on_threads(2, |gpu, world| {
         let mut x = gpu.zeros::<u32>(2)?;
-        let mut capture =
-            |len| gpu.capture(|gpu| gpu.nccl(&world)?.broadcast(&mut x.slice_mut(..len), 0));
+        // A broadcast's root could end before its peer has begun.
+        let mut capture = |len| {
+            gpu.capture(|gpu| gpu.nccl(&world)?.all_reduce_in_place(&mut x.slice_mut(..len), Sum))
+        };
         let mut graphs = [capture(1)?, capture(2)?];
         let outcome = gpu.replay(&mut graphs[world.rank()]).and_then(|()| world.synchronize());
-        refused(outcome, InvalidInput, &["`broadcast` of 1 x u32", "`broadcast` of 2 x u32"]);
+        refused(outcome, InvalidInput, &["(Sum) of 1 x u32", "(Sum) of 2 x u32"]);
         Ok(())
     })
 }

@@ -185,9 +185,9 @@ impl InFunction {
     }
 
     #[cold]
-    fn leave(&self) {
+    fn leave(told: usize) {
         watches(|watches| {
-            watches.iter_mut().rev().take(self.0).for_each(|watch| watch.function = None);
+            watches.iter_mut().rev().take(told).for_each(|watch| watch.function = None);
         });
     }
 }
@@ -196,7 +196,7 @@ impl Drop for InFunction {
     #[inline]
     fn drop(&mut self) {
         if self.0 > 0 {
-            self.leave();
+            Self::leave(self.0);
         }
     }
 }
