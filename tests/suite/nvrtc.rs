@@ -15,6 +15,7 @@ cases![
     calls_recurse_and_go_through_tables: NVRTC,
     printf_prints_and_assert_names_its_line: NVRTC | SIM,
     print_and_fail: PROGRAM,
+    an_inline_source_has_the_lines_of_its_rust_file: NVRTC,
     without_it_the_error_says_what_to_do: NO_NVRTC,
 ];
 
@@ -161,6 +162,30 @@ fn printf_prints_and_assert_names_its_line() -> Outcome {
         assert!(output.contains(phrase), "{output}");
     }
     Ok(())
+}
+
+const LINE_BEFORE: u32 = line!();
+#[kernels(source = "
+    __global__ void own_line(unsigned* y) { *y = __LINE__; }
+    __global__ void own_file(char* y, unsigned n) { for (int i = 0; i < n && __FILE__[i]; i++) y[i] = __FILE__[i]; }")]
+unsafe extern "C" {
+    #[requires(y.len() == 1)]
+    #[grid(Grid::new(1, 1))]
+    safe fn own_line(y: &mut [u32]);
+
+    #[grid(Grid::new(1, 1))]
+    safe fn own_file(y: &mut [i8], #[len(y)] n: u32);
+}
+
+fn an_inline_source_has_the_lines_of_its_rust_file() -> Outcome {
+    first().run(|gpu| {
+        let (mut line, mut file) = (gpu.zeros(1)?, gpu.zeros(file!().len())?);
+        own_line(gpu, &mut line)?;
+        own_file(gpu, &mut file)?;
+        assert_eq!(gpu.download(&line)?, [LINE_BEFORE + 2]);
+        assert_eq!(gpu.download(&file.cast::<u8>()?)?, file!().as_bytes());
+        Ok(())
+    })
 }
 
 fn without_it_the_error_says_what_to_do() -> Outcome {

@@ -39,9 +39,8 @@ struct Config {
     magic: c_uint,
     version: c_uint,
     blocking: c_int,
-    cga_cluster_size: c_int,
-    min_ctas: c_int,
-    max_ctas: c_int,
+    /// `cgaClusterSize`, `minCTAs` and `maxCTAs`.
+    sizes: [c_int; 3],
     net_name: *const c_char,
 }
 
@@ -50,9 +49,7 @@ const BLOCKING: Config = Config {
     magic: 0xcafe_beef,
     version: 21_700,
     blocking: 1,
-    cga_cluster_size: c_int::MIN,
-    min_ctas: c_int::MIN,
-    max_ctas: c_int::MIN,
+    sizes: [c_int::MIN; 3],
     net_name: ptr::null(),
 };
 
