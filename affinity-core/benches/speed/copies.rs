@@ -5,7 +5,7 @@ use std::hint::black_box;
 use affinity_core::cudarc::driver::{result, sys};
 use affinity_core::{Bound, Device};
 
-use crate::rig::Rig;
+use crate::rig::{Rig, SMALL, add};
 use crate::table::{Table, Target, per_call};
 
 pub const MIB: usize = 1 << 20;
@@ -82,6 +82,29 @@ fn plain(table: &mut Table, rig: &Rig, gpu: &Device<0, Bound>, host: &[u8]) {
     unsafe { result::free_sync(raw) }.unwrap();
 }
 
+/// A decoder's step ends so.
+fn launch_then_download(table: &mut Table, rig: &Rig, gpu: &Device<0, Bound>, when: &str) {
+    let [x, mut y] = [(); 2].map(|()| gpu.zeros::<f32>(SMALL).unwrap());
+    let raw = Rig::raw_buffer(4 * SMALL);
+    let raw_step = || {
+        let mut host = [0.0_f32; SMALL];
+        rig.raw_add([raw; 3]);
+        unsafe { result::memcpy_dtoh_async(&mut host, raw, rig.raw) }.unwrap();
+        rig.raw_sync();
+    };
+    let mut our_step = || {
+        add(gpu, &x, &x, &mut y).and_then(|()| gpu.download_into(&y, &mut [0.0; SMALL])).unwrap();
+    };
+    table.row(
+        &format!("launch + download of 1 KiB, {when}"),
+        Target::None,
+        61,
+        Some(&mut || per_call(20, raw_step)),
+        None,
+        &mut || per_call(20, &mut our_step),
+    );
+}
+
 fn pinned(table: &mut Table, rig: &Rig, gpu: &Device<0, Bound>, bytes: usize) {
     let (raw_host, raw) =
         (unsafe { result::malloc_host(bytes, 0) }.unwrap(), Rig::raw_buffer(bytes));
@@ -125,6 +148,10 @@ pub fn run(table: &mut Table) {
     let rig = Rig::new();
     let host = pattern(1 << 30);
     rig.ours.run(|gpu| {
+        launch_then_download(table, &rig, gpu, "before any large copy");
+        // As loading weights does, this pins the chunks that small downloads then use.
+        gpu.upload(&host[..16 * MIB]).and_then(|_| gpu.synchronize()).unwrap();
+        launch_then_download(table, &rig, gpu, "after a large copy");
         // Uploads are staged from 2 MiB on, and downloads from 1 MiB.
         for bytes in (12..=30)
             .step_by(2)

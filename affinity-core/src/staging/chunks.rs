@@ -120,6 +120,16 @@ impl Chunk {
         if chunks.free() == 0 { Ok(None) } else { Self::lend(slot, chunks) }
     }
 
+    /// A chunk that is pinned already, and that other copies can spare for as long as a stream's backlog takes.
+    pub(super) fn take_spare() -> Option<Self> {
+        if !has_idle() {
+            reclaim();
+        }
+        let mut chunks = lock(&CHUNKS);
+        let on_loan = chunks.made - chunks.idle.len();
+        (2 * on_loan + 2 <= chunks.limit).then(|| chunks.idle.pop())?.map(|chunk| Self(Some(chunk)))
+    }
+
     /// [`Chunk::take`], as soon as the limit leaves one.
     pub(crate) fn take_async(slot: &'static Slot) -> NextChunk {
         NextChunk { slot, ticket: None }

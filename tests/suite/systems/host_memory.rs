@@ -3,7 +3,7 @@
 use std::pin::pin;
 use std::task::{Context, Waker};
 
-use affinity_core::{Result, sim};
+use affinity_core::{Pitched, Result, sim};
 
 use crate::common::{STAGED, add, first, stall};
 use crate::harness::{Outcome, cases};
@@ -11,6 +11,7 @@ use crate::harness::{Outcome, cases};
 cases![
     copies_work_without_host_register: SIM,
     an_unpinned_download_does_not_block_on_earlier_work: SIM,
+    a_small_download_waits_once_if_a_chunk_is_spare: SIM,
     a_small_upload_does_not_wait_with_pageable_access: SIM,
     an_upload_waits_where_that_is_cheaper_than_a_copy: SIM,
     a_small_upload_returns_before_earlier_kernels_end: GPU | ALONE,
@@ -60,6 +61,26 @@ fn an_unpinned_download_does_not_block_on_earlier_work() -> Outcome {
             std::task::Poll::Pending => pollster::block_on(download),
         };
         assert_eq!(values?, [7]);
+        Ok(())
+    })
+}
+
+fn a_small_download_waits_once_if_a_chunk_is_spare() -> Outcome {
+    first().run(|gpu| {
+        let x = gpu.upload(&[1_u32, 2, 3, 4, 5, 6])?;
+        let count_waits = || {
+            let (mut rows, shape) = ([0; 5], Pitched::new(2, 2).source_pitch(3).target_pitch(3));
+            let (outcome, calls) = sim::record_calls(|| gpu.download_pitched(&x, &mut rows, shape));
+            assert_eq!((outcome.unwrap(), rows), ((), [1, 2, 0, 4, 5]));
+            assert!(!calls.contains(&"cuMemHostRegister"));
+            calls.iter().filter(|call| call.contains("Synchronize")).count()
+        };
+        assert_eq!(count_waits(), 2);
+        gpu.download(&gpu.zeros::<u8>(STAGED)?)?;
+        assert_eq!(count_waits(), 1);
+        // The only chunk is left to `download_async`.
+        affinity_core::set_staging_limit(0);
+        assert_eq!(count_waits(), 2);
         Ok(())
     })
 }
