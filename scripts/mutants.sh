@@ -40,7 +40,7 @@ programs_mutants() {
     mutant "a cached block's wait for other streams" track/resource.rs 'entries.iter().all(is_behind)' 'true'
     mutant "the end of a temporary before its memory is reused" alloc/graph/arena.rs 'self.add_hole(start + size..end);' 'self.add_hole(start..end);'
     mutant "the turns of graphs that share memory" alloc/graph/temporaries.rs 'capture::hold(queue, piece, true);' ''
-    mutant "the device check" device/token.rs 'N == ANY && slot != self.slot()' 'false'
+    mutant "the device check" device/token.rs 'if N == ANY { same_slot' 'if false { same_slot'
 }
 
 loom_mutants() {

@@ -16,6 +16,7 @@ use crate::queue::background;
 use crate::registry;
 use crate::registry::adopt::adopt;
 use crate::registry::close::{close, empty_caches};
+use crate::staging::chunks::release_chunks_of;
 
 /// The slot of a cudarc context, which stays alive as long as anything needs it.
 pub(super) fn adopt_cudarc(context: &Arc<CudaContext>) -> Result<&'static Slot> {
@@ -50,6 +51,8 @@ fn keep_while_needed(slot: &'static Slot, context: Arc<CudaContext>) {
             slot.in_background(|| empty_caches(slot));
             left = Some(slot.holds.counts());
         }
+        // Another device's copy may have had one on loan, and gives it back with no change in the counts.
+        slot.in_background(|| release_chunks_of(slot));
         let is_closed = close(slot);
         if let Some(context) = context.take_if(|_| is_closed) {
             // SAFETY: the `Arc` keeps its context alive.

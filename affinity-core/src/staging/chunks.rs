@@ -127,7 +127,9 @@ impl Chunk {
         }
         let mut chunks = lock(&CHUNKS);
         let on_loan = chunks.made - chunks.idle.len();
-        (2 * on_loan + 2 <= chunks.limit).then(|| chunks.idle.pop())?.map(|chunk| Self(Some(chunk)))
+        // One that was pinned through an adopted context would keep that from being released.
+        let at = chunks.idle.iter().rposition(|chunk| !chunk.slot.adopted)?;
+        (2 * on_loan + 2 <= chunks.limit).then(|| Self(Some(chunks.idle.swap_remove(at))))
     }
 
     /// [`Chunk::take`], as soon as the limit leaves one.
