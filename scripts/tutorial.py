@@ -21,7 +21,7 @@ def run_shell(commands: str) -> None:
     """Its folder and its variables last, as in the reader's shell."""
     script = f"{{\n{commands}}} >&2\nenv -0"
     output = subprocess.run(["bash", "-ec", script], stdout=subprocess.PIPE, text=True, check=True).stdout
-    os.environ.update(entry.split("=", 1) for entry in output.split("\0") if entry)
+    os.environ.update(entry.partition("=")[::2] for entry in output.split("\0") if entry)
     os.chdir(os.environ["PWD"])
 
 
