@@ -34,6 +34,10 @@ PRELUDE = """
 #include <nvtx3/nvToolsExt.h>
 // The driver still exports these as CUDA 12.0 declared them.
 #undef cuEventElapsedTime
+#undef cuGraphAddDependencies
+#undef cuGraphNodeGetDependentNodes
+extern "C" CUresult cuGraphAddDependencies(CUgraph, const CUgraphNode*, const CUgraphNode*, size_t);
+extern "C" CUresult cuGraphNodeGetDependentNodes(CUgraphNode, CUgraphNode*, size_t*);
 extern "C" CUresult cuCtxCreate_v2(CUcontext*, unsigned, CUdevice);
 extern "C" CUresult cuStreamGetCaptureInfo_v2(
     CUstream, CUstreamCaptureStatus*, cuuint64_t*, CUgraph*, const CUgraphNode**, size_t*);
@@ -71,7 +75,7 @@ TYPES = {
     "Bytes<16>": "CUuuid",
     "Bytes<48>": "Candidate",
     "Bytes<32>": "CUmemAllocationProp",
-    "Bytes<200>": "CUDA_MEMCPY3D_PEER",
+    "Bytes<200>": "CUDA_MEMCPY3D CUDA_MEMCPY3D_PEER",
     "Bytes<88>": "CUmemPoolProps",
     "Bytes<96>": "Heuristic",
     "Bytes<128>": "UniqueId CUDA_MEMCPY2D",
