@@ -60,7 +60,8 @@ impl Held {
     #[cfg_attr(debug_assertions, track_caller)]
     pub(super) fn before_waiting(level: u8) -> Self {
         let first_too_late = level + u8::from(level == LINK);
-        if cfg!(debug_assertions)
+        // loom's threads share one thread's counts.
+        if cfg!(all(debug_assertions, not(loom)))
             && let Some(held) = HELD.get().iter().rposition(|&count| count > 0)
             && held >= usize::from(first_too_late)
         {
