@@ -51,8 +51,8 @@ impl<const N: usize, S> Device<N, S> {
     /// # Ok::<(), affinity_core::Error>(())
     /// ```
     ///
-    /// What a library allocates inside its own handles is not counted. Nor may a dropped buffer be, until its
-    /// work has ended, so [`synchronize`](Self::synchronize) first.
+    /// What a library allocates inside its own handles is not counted. A dropped buffer may be missing from the
+    /// counts until its work has ended, so [`synchronize`](Self::synchronize) first.
     pub fn memory_use(&self) -> Result<MemoryUse> {
         buffers::memory_use(self.queue().slot)
     }
