@@ -36,6 +36,11 @@ PRELUDE = """
 #undef cuEventElapsedTime
 #undef cuGraphAddDependencies
 #undef cuGraphNodeGetDependentNodes
+#undef cuGraphAddKernelNode
+#undef cuGraphExecKernelNodeSetParams
+extern "C" CUresult cuGraphAddKernelNode(
+    CUgraphNode*, CUgraph, const CUgraphNode*, size_t, const CUDA_KERNEL_NODE_PARAMS_v1*);
+extern "C" CUresult cuGraphExecKernelNodeSetParams(CUgraphExec, CUgraphNode, const CUDA_KERNEL_NODE_PARAMS_v1*);
 extern "C" CUresult cuGraphAddDependencies(CUgraph, const CUgraphNode*, const CUgraphNode*, size_t);
 extern "C" CUresult cuGraphNodeGetDependentNodes(CUgraphNode, CUgraphNode*, size_t*);
 extern "C" CUresult cuCtxCreate_v2(CUcontext*, unsigned, CUdevice);
@@ -68,11 +73,13 @@ TYPES = {
     "float": "f32",
     "double": "f64",
     "void": "c_void",
-    "void*": "Scalar Comm Stream CUstream Context RawStream RawEvent RawGraph CUgraph nvrtcProgram "
-    "RawFunction RawPool RawModule CUgraphNode CUhostFn CUuserObject",
+    "void*": "Scalar Comm Stream CUstream Context RawStream RawEvent RawGraph RawTemplate nvrtcProgram "
+    "RawFunction RawPool RawModule RawNode CUhostFn CUuserObject",
     "Bytes<8>": "CUmemLocation",
     "Bytes<12>": "CUmemAccessDesc",
     "Bytes<16>": "CUuuid",
+    "Bytes<40>": "CUDA_MEMSET_NODE_PARAMS_st",
+    "Bytes<56>": "CUDA_KERNEL_NODE_PARAMS_st",
     "Bytes<48>": "Candidate",
     "Bytes<32>": "CUmemAllocationProp",
     "Bytes<200>": "CUDA_MEMCPY3D CUDA_MEMCPY3D_PEER",

@@ -10,7 +10,10 @@ use crate::context::holds::Hold;
 use crate::context::slot::Slot;
 use crate::device::scope::Scope;
 use crate::device::tagged::tagged;
-use crate::driver::{DeviceCopy, RawGraph};
+use crate::driver::DeviceCopy;
+use crate::nodes::graph::Built;
+use crate::nodes::recording::Recording;
+use crate::nodes::template::Template;
 use crate::queue::Queue;
 use crate::track::graph::capture::{self, Participant};
 use crate::track::graph::escape::Watching;
@@ -42,7 +45,7 @@ use crate::{ANY, Active, Capturing, Device, NotCapturing, Result};
 #[repr(C)]
 pub struct Graph<const N: usize> {
     slot: &'static Slot,
-    raw: RawGraph,
+    built: Built,
     uses: Arc<Replayable>,
     participants: Vec<Arc<dyn Participant>>,
     /// The copies to make before each replay.
@@ -79,6 +82,11 @@ impl<const N: usize> Graph<N> {
         self.kept.push(Box::new(buffers));
     }
 
+    /// The graph in Graphviz's DOT language, as [`GraphCache::to_dot`](crate::GraphCache::to_dot) writes it.
+    pub fn to_dot(&self) -> String {
+        Built::to_dot(std::iter::once(&self.built))
+    }
+
     /// Gives the error with which a replay on `queue` would be refused.
     #[cfg(feature = "nccl")]
     pub(crate) fn check_replay(&self, queue: &Queue) -> Result<()> {
@@ -90,67 +98,22 @@ impl<const N: usize> Graph<N> {
 // SAFETY: `Graph` has C's layout, and no field's type depends on `N`.
 tagged!(unsafe [] Graph<ANY>, Graph<N>, "graph", |it| it.slot.index);
 
-impl<const N: usize> Drop for Graph<N> {
-    fn drop(&mut self) {
-        // SAFETY: nothing else has the graph. The driver lets a replay that is under way finish.
-        self.slot.run_in_drop(|| unsafe { self.slot.driver.destroy_graph(self.raw) });
-    }
-}
-
 debug_as!([const N: usize] Graph<N>, |it| { device: it.slot.index });
 
-/// A capture that has begun. Dropping it, after an error or a panic, ends it and keeps nothing.
-struct OpenCapture<'a> {
-    queue: Option<&'a Queue>,
-    epoch: u64,
-}
-
-impl OpenCapture<'_> {
-    fn end<const N: usize>(
-        &mut self,
-        saved: Vec<DeviceCopy>,
-        arena: SharedArena,
-    ) -> Option<Result<Graph<N>>> {
-        let queue = self.queue.take()?;
-        let (slot, driver) = (queue.slot, queue.slot.driver);
-        // SAFETY: the queue keeps its stream alive, and `with` binds its context.
-        let ended = slot.with(|| unsafe { driver.end_capture(queue.stream) });
-        if ended.is_err() {
-            // The stream cannot be destroyed while it still captures.
-            // SAFETY: as above, and the graph is destroyed before anyone sees it.
-            slot.run_in_drop(|| unsafe {
-                if driver.is_capturing(queue.stream)? {
-                    driver.destroy_graph(driver.end_capture(queue.stream)?)
-                } else {
-                    Ok(())
-                }
-            });
-        }
-        let uses = Replayable::new(capture::take_uses(queue), self.epoch);
-        let participants = capture::take_participants(queue);
-        Some(ended.map(|raw| Graph {
-            _surplus: SurplusHandles(slot),
-            _hold: slot.hold(),
-            slot,
-            raw,
-            uses,
-            participants,
-            saved,
-            kept: Vec::new(),
-            arena,
-        }))
-    }
-}
+/// A capture that has begun. Dropping it, after an error or a panic, lets go of all that it has collected.
+struct OpenCapture<'a>(&'a Queue);
 
 impl Drop for OpenCapture<'_> {
     fn drop(&mut self) {
-        if self.queue.is_some() {
-            drop(self.end::<ANY>(Vec::new(), SharedArena::default()));
+        let queue = self.0;
+        if capture::is_open(queue) {
+            let _surplus = SurplusHandles(queue.slot);
+            drop(capture::replace_recording(queue, None));
+            drop((capture::take_uses(queue), capture::take_participants(queue)));
         }
     }
 }
 
-/// # Graphs
 impl<const N: usize, S> Device<N, S> {
     /// Records, without running it, the work that `body` queues through the token that it is given.
     ///
@@ -244,16 +207,33 @@ impl<const N: usize, S> Device<N, S> {
         self.queue().refuse_own_capture("another capture")?;
         let _scope = Scope::for_method(self.idle(), "capture")?;
         let queue = capture::create_stream(self.queue(), temporaries)?;
-        let _undisturbed = slot.captures.close_for_capture();
-        // SAFETY: the stream is new and ours alone, and `with` binds its context.
-        slot.with(|| unsafe { slot.driver.begin_capture(queue.stream) })?;
-        let mut open = OpenCapture { queue: Some(&queue), epoch: next_epoch() };
-        let watching = Watching::start(self.queue(), &queue, open.epoch);
-        body(Device::from_queue(&queue))?;
-        watching.check()?;
-        let saved = temporaries.finish(&queue)?;
-        open.end(saved, temporaries.arena.clone())
-            .unwrap_or_else(|| unreachable!("only this line and the drop end a capture"))
+        let (_open, epoch) = (OpenCapture(&queue), next_epoch());
+        let record = || {
+            // SAFETY: the stream is being captured until this closure has ended, and so has its token.
+            capture::replace_recording(&queue, Some(unsafe { Recording::new(slot, queue.stream) }));
+            let watching = Watching::start(self.queue(), &queue, epoch);
+            body(Device::from_queue(&queue))?;
+            watching.check()?;
+            capture::record(&queue, |recording| recording.list().map(drop))?;
+            temporaries.finish(&queue)
+        };
+        // SAFETY: the stream is new, and ours alone.
+        let (template, restores) = unsafe { Template::capture(slot, queue.stream, record) }?;
+        let recording =
+            capture::replace_recording(&queue, None).expect("only the drop takes it too");
+        let save =
+            |&(_, back): &(usize, DeviceCopy)| DeviceCopy { to: back.from, from: back.to, ..back };
+        Ok(Graph {
+            slot,
+            built: slot.with(|| recording.build(template, &restores))?,
+            uses: Replayable::new(capture::take_uses(&queue), epoch),
+            participants: capture::take_participants(&queue),
+            saved: restores.iter().map(save).collect(),
+            kept: Vec::new(),
+            arena: temporaries.arena.clone(),
+            _surplus: SurplusHandles(slot),
+            _hold: slot.hold(),
+        })
     }
 
     /// Queues a graph's work on this token's stream. [`Graph`] has an example.
@@ -277,7 +257,7 @@ impl<const N: usize, S> Device<N, S> {
             for &DeviceCopy { to, from, bytes } in &graph.saved {
                 queue.copy(to, from, bytes)?;
             }
-            queue.slot.driver.launch_graph(graph.raw, queue.stream)
+            graph.built.template.launch(queue.stream)
         };
         graph.uses.submit(queue, || {
             graph.participants.iter().try_for_each(|one| one.check(queue))?;

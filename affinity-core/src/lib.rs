@@ -81,7 +81,7 @@
 //! |---|---|
 //! | choose GPUs | [`configure`], [`Device::open`], [`Device::pick`] |
 //! | move data | [`Device::upload`], [`Device::download`], [`Device::fetch`], [`PinnedVec`] |
-//! | overlap work, or launch it as a graph | [`Stream`], [`Graph`], [`Device::download_async`] |
+//! | overlap work, or launch it as a graph | [`Device::graphed`], [`Stream`], [`Graph`], [`Device::download_async`] |
 //! | keep state for each device | [`PerDevice`], [`on_each_device`] |
 //! | call other CUDA code | [`#[launchers]`](launchers), [`Device::with_raw`], [`interop`] |
 //! | learn what this crate does to a process | [`manual::process`] |
@@ -104,7 +104,9 @@ mod context;
 mod driver;
 mod health;
 mod kernel;
+mod nodes;
 mod nvrtc;
+mod ptx;
 mod queue;
 mod registry;
 mod staging;
@@ -114,6 +116,7 @@ mod track;
 mod device;
 mod memory;
 mod stream;
+mod graphed;
 mod graph;
 mod libraries;
 #[cfg(feature = "nccl")]
@@ -161,6 +164,7 @@ pub use device::state::{
 pub use device::token::Device;
 pub use device::value::{DeviceValue, Locked, Untagged};
 pub use graph::Graph;
+pub use graphed::GraphCache;
 pub use kernel::{Dimensions, Grid, Variable};
 pub use libraries::*;
 pub use memory::buffer::{Buffer, BufferMut, SameDevice};
@@ -171,6 +175,7 @@ pub use memory::slice::DeviceSlice;
 pub use memory::transfer::{PinnedSource, Transfer};
 pub use memory::vec::DeviceVec;
 pub use memory::view::{View, ViewMut};
+pub use nodes::cache::GraphStats;
 pub use raw::Raw;
 pub use registry::current_device;
 pub use registry::map::{configure, configure_default, gpu_count};

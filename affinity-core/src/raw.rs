@@ -12,6 +12,7 @@ use crate::context::entered::Entered;
 use crate::context::slot::Slot;
 use crate::memory::buffer::sealed::Outlives;
 use crate::queue::Queue;
+use crate::track::graph::listing::Paused;
 use crate::track::resource::{Release, Resource};
 use crate::track::submit::Submission;
 use crate::track::usage::Use;
@@ -178,6 +179,7 @@ impl<const N: usize, S> Device<N, S> {
         let _entered = Entered::new(slot)?;
         // The stream and the addresses dangle if the device was reset.
         slot.with(|| Ok(()))?;
+        let _paused = Paused::new();
         let submission = RefCell::new(Submission::new(self.queue())?);
         let mut raw = Raw { device: self.idle(), submission, held: RefCell::default() };
         let outcome = body(&raw);

@@ -13,6 +13,7 @@ use crate::context::bind::must_relax;
 use crate::context::slot::Slot;
 use crate::driver::code;
 use crate::queue::Queue;
+use crate::track::graph::listing;
 use crate::track::resource::{Hooks, Release, Resource};
 use crate::{Error, ErrorKind, Result};
 
@@ -62,6 +63,7 @@ pub(super) fn with_room<R>(
 
 #[cold]
 fn retry<R>(slot: &Slot, bytes: usize, mut attempt: impl FnMut() -> Result<R>) -> Result<R> {
+    listing::release("running out of memory");
     let mut attempt_after = |give_back: fn(&'static Slot) -> Result<()>| {
         for other in threshold::slots().filter(|other| other.gpu == slot.gpu) {
             let _hold = other.hold::<false>();
@@ -175,6 +177,7 @@ pub(crate) fn release_of_foreign(stream_ordered: bool) -> Release {
         cache::after_uses(resource, move |queue| {
             let slot = queue.slot;
             bins::enlist(queue);
+            queue.flush_before_free();
             slot.driver.note_idle(address, false);
             // SAFETY: no buffer is left to reach the memory, the stream comes after its uses, and
             // `run_in_drop` binds.

@@ -39,6 +39,7 @@ pub(crate) fn allocate(queue: &Queue, bytes: usize) -> Result<Arc<Resource>> {
         return capture::temporaries::<Temporaries>(queue).allocate(queue, bytes);
     }
     match queue.external_graph()? {
+        None if queue.is_listing_here() => graph::listed::allocate(queue, bytes),
         None => buffers::allocate(queue, bytes),
         Some(external) => graph::external::allocate(&external, bytes),
     }

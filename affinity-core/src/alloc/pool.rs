@@ -31,6 +31,7 @@ pub(super) fn allocate(queue: &Queue, bytes: usize) -> Result<u64> {
 #[inline]
 pub(super) unsafe fn free(queue: &Queue, address: u64, bytes: usize) {
     let slot = queue.slot;
+    queue.flush_before_free();
     // SAFETY: the caller vouches for the block, and `run_in_drop` binds.
     slot.run_in_drop(|| unsafe { slot.driver.free_async(address, queue.stream) });
     disown(slot, bytes);

@@ -1,11 +1,13 @@
 //! Having the driver release freed memory, which it does only when someone waits for the device.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::Result;
 use crate::base::slot_table::SlotTable;
 use crate::base::sync::{Mutex, lock};
 use crate::context::slot::Slot;
+use crate::queue::owner::Owner;
 use crate::queue::recorded::RecordedEvent;
 use crate::queue::{background, streams};
 
@@ -20,7 +22,11 @@ static FREES: SlotTable<Mutex<Option<(Instant, Instant)>>> = SlotTable::new();
 /// Events after all the frees that are queued.
 fn after_frees(slot: &Slot) -> Result<Vec<RecordedEvent>> {
     let with_frees = streams::all(slot).into_iter().filter(|owner| owner.on_drop.get().is_some());
-    with_frees.filter_map(|owner| owner.record().transpose()).collect()
+    let after = |owner: Arc<Owner>| match owner.stream() {
+        Some(queue) => Some(queue.record_before_listed()),
+        None => owner.end().cloned().map(Ok),
+    };
+    with_frees.filter_map(after).collect()
 }
 
 /// Waits for every stream of ours that may have a free to run.

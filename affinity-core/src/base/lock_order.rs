@@ -26,10 +26,12 @@ pub(crate) const LAST_REPLAY: u8 = 8;
 pub(crate) const HISTORY: u8 = 9;
 /// A list of events, streams or calls, whose user records or asks about events.
 pub(crate) const LIST: u8 = 10;
+/// The work that is listed for a stream, or for a capture.
+pub(crate) const LISTED: u8 = 11;
 /// Any other lock.
-pub(crate) const LAST: u8 = 11;
+pub(crate) const LAST: u8 = 12;
 /// What any call may need: a slot's faults, its holds, and the state of the simulator's collectives.
-pub(crate) const ANYWHERE: u8 = 12;
+pub(crate) const ANYWHERE: u8 = 13;
 
 thread_local! {
     /// How many locks of each level this thread holds.

@@ -38,6 +38,11 @@ pub(super) fn driver() -> Option<u32> {
     Some(DRIVER.load(Ordering::Relaxed) / 1000).filter(|&major| major > 0)
 }
 
+/// Whether the driver is loaded, and is for just this version of CUDA.
+pub(crate) fn is_drivers((major, minor): (u32, u32)) -> bool {
+    DRIVER.load(Ordering::Relaxed) == 1000 * major + 10 * minor
+}
+
 /// The major version of CUDA that a library's own version goes with, where that is known. It is the
 /// lowest possible one if `minor` is 0.
 pub(super) fn cuda_of(stem: &str, major: u32, minor: u32) -> Option<u32> {

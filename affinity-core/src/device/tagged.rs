@@ -73,7 +73,7 @@ containers! {
 }
 
 /// Implements [`Tagged`] and [`DeviceValue`](crate::DeviceValue) for one of our types, given what to call it and
-/// how to find its slot. A blanket impl of the second would bar the others.
+/// how to find its slot, if it has one yet. A blanket impl of the second would bar the others.
 macro_rules! tagged {
     (unsafe [$($generics:tt)*] $any:ty, $on:ty, $what:literal, |$value:ident| $slot:expr) => {
         // SAFETY: whoever wrote `unsafe` has said why the layout is the same for every `N`.
@@ -84,7 +84,8 @@ macro_rules! tagged {
             #[inline]
             fn check<const N: usize>(&self, slot: usize) -> $crate::Result<()> {
                 let $value = self;
-                $crate::device::tagged::same_slot($what, $slot, slot)
+                let have: Option<usize> = $slot.into();
+                $crate::device::tagged::same_slot($what, have.unwrap_or(slot), slot)
             }
         }
 

@@ -15,10 +15,16 @@ pub(crate) mod shape;
 #[cfg(feature = "sim")]
 pub(crate) mod sim;
 
-use std::ffi::{CStr, c_void};
+use std::ffi::CStr;
 
 use crate::Result;
+#[cfg(feature = "sim")]
+pub(crate) use host::HostWork;
 use shape::Shape;
+
+/// Only the simulator has such work.
+#[cfg(not(feature = "sim"))]
+pub(crate) enum HostWork {}
 
 macro_rules! handles {
     ($($(#[$doc:meta])* $name:ident,)*) => {$(
@@ -42,6 +48,10 @@ handles! {
     RawModule,
     /// A `CUfunction`.
     RawFunction,
+    /// A `CUgraph`, from which a [`RawGraph`] is instantiated.
+    RawTemplate,
+    /// A `CUgraphNode`.
+    RawNode,
     /// A `CUgraphExec`.
     RawGraph,
 }
@@ -92,6 +102,7 @@ pub(crate) struct Properties {
     pub(crate) uuid: [u8; 16],
     pub(crate) pci_address: String,
     pub(crate) capability: (u32, u32),
+    pub(crate) multiprocessors: usize,
     pub(crate) has_pools: bool,
     /// The GPU can read ordinary host memory by itself, after a copy call has returned.
     pub(crate) reads_pageable: bool,
@@ -128,7 +139,11 @@ pub(crate) struct Launch<'a> {
     pub(crate) blocks: [u32; 3],
     pub(crate) threads: [u32; 3],
     pub(crate) shared: u32,
-    pub(crate) parameters: &'a mut [*mut c_void],
+    /// The driver only reads through these.
+    pub(crate) parameters: &'a [*const u8],
+    /// What the simulator runs for it.
+    #[cfg_attr(not(feature = "sim"), expect(dead_code))]
+    pub(crate) simulated: Option<&'a HostWork>,
 }
 
 /// The value that a memset repeats.
@@ -137,6 +152,17 @@ pub(crate) enum Pattern {
     U8(u8),
     U16(u16),
     U32(u32),
+}
+
+impl Pattern {
+    /// Its size in bytes, and its value.
+    pub(crate) fn parts(self) -> (u32, u32) {
+        match self {
+            Self::U8(value) => (1, value.into()),
+            Self::U16(value) => (2, value.into()),
+            Self::U32(value) => (4, value),
+        }
+    }
 }
 
 /// Where one side of a copy starts.
@@ -176,13 +202,25 @@ pub(crate) struct DeviceCopy {
     pub(crate) bytes: usize,
 }
 
-/// A moment in a capture, in the back end's own terms.
-pub(crate) struct CapturePosition(Vec<usize>);
+/// What a graph's node does.
+pub(crate) enum Node<'a> {
+    Launch(Launch<'a>),
+    Copy(DeviceCopy),
+    Memset {
+        to: u64,
+        value: Pattern,
+        count: usize,
+    },
+    /// All the work of another graph.
+    Child(RawTemplate),
+}
 
-impl CapturePosition {
-    pub(crate) fn is_start(&self) -> bool {
-        self.0.is_empty()
-    }
+/// An edge of a graph.
+pub(crate) struct Edge {
+    pub(crate) from: RawNode,
+    pub(crate) to: RawNode,
+    /// Both nodes are kernels, and the second waits for the first by itself, so it may start before that ends.
+    pub(crate) is_programmatic: bool,
 }
 
 /// A back end. Each `unsafe` method asks for [the seam's contract](self).
@@ -327,6 +365,8 @@ pub(crate) trait Driver: Sync {
     unsafe fn set_mapping_access(&self, address: u64, bytes: usize, gpu: usize) -> Result<()>;
     unsafe fn unmap_memory(&self, address: u64, bytes: usize) -> Result<()>;
 
+    /// Pinned memory that lasts as long as the current context. `None` if the system has none to give.
+    fn allocate_host(&self, bytes: usize) -> Result<Option<*mut u8>>;
     /// Pins host memory for every context.
     unsafe fn register_host(&self, host: *mut u8, bytes: usize) -> Result<()>;
     unsafe fn unregister_host(&self, host: *mut u8) -> Result<()>;
@@ -360,28 +400,34 @@ pub(crate) trait Driver: Sync {
     ) -> Result<FunctionInfo>;
     unsafe fn allow_shared(&self, function: RawFunction, bytes: u32) -> Result<()>;
     /// The parameters are the kernel's, and running it with them is sound.
-    unsafe fn launch(&self, launch: &mut Launch<'_>, stream: RawStream) -> Result<()>;
+    unsafe fn launch(&self, launch: &Launch<'_>, stream: RawStream) -> Result<()>;
+    /// How many blocks of this size one multiprocessor holds at once.
+    unsafe fn occupancy(&self, function: RawFunction, threads: u32, shared: u32) -> Result<usize>;
 
     /// Starts a capture that forbids nothing to any thread.
     unsafe fn begin_capture(&self, stream: RawStream) -> Result<()>;
-    /// Ends the capture and makes its graph ready to launch.
-    unsafe fn end_capture(&self, stream: RawStream) -> Result<RawGraph>;
+    unsafe fn end_capture(&self, stream: RawStream) -> Result<RawTemplate>;
     unsafe fn is_capturing(&self, stream: RawStream) -> Result<bool>;
     /// The number of the stream's capture, which no other in the process has.
     unsafe fn capture_id(&self, stream: RawStream) -> Result<Option<u64>>;
-    /// The end of what the stream's capture has so far.
-    unsafe fn capture_position(&self, stream: RawStream) -> Result<CapturePosition>;
-    /// Captures a copy as if it had been queued at `position`, which [has work before
-    /// it](CapturePosition::is_start). Later positions come first.
-    unsafe fn insert_copy(
-        &self,
-        position: &CapturePosition,
-        copy: DeviceCopy,
-        stream: RawStream,
-    ) -> Result<()>;
+    /// The nodes that the next one in the stream's capture would depend on.
+    unsafe fn capture_tails(&self, stream: RawStream) -> Result<Vec<RawNode>>;
+    /// The nodes of the stream's capture that depend on one of these directly. For none, those that depend on nothing.
+    unsafe fn capture_dependents(&self, stream: RawStream, of: &[RawNode]) -> Result<Vec<RawNode>>;
     /// Keeps a value until the graph that is being captured, its instances and their launches have
     /// ended. Its drop makes no driver call.
     unsafe fn give_to_capture(&self, stream: RawStream, value: Box<dyn Send + Sync>) -> Result<()>;
+
+    fn has_programmatic_edges(&self) -> bool;
+    fn create_template(&self) -> Result<RawTemplate>;
+    /// Adds a node with no edges. Its work need not be ordered or valid before the graph is launched.
+    unsafe fn add_node(&self, template: RawTemplate, node: &Node<'_>) -> Result<RawNode>;
+    /// None of the edges is there yet.
+    unsafe fn add_edges(&self, template: RawTemplate, edges: &[Edge]) -> Result<()>;
+    unsafe fn destroy_template(&self, template: RawTemplate) -> Result<()>;
+    unsafe fn instantiate(&self, template: RawTemplate) -> Result<RawGraph>;
+    /// Changes a node for the graph's later launches, to one of the same kind that is no child graph. The graph's template is live.
+    unsafe fn patch_node(&self, graph: RawGraph, at: RawNode, node: &Node<'_>) -> Result<()>;
     unsafe fn launch_graph(&self, graph: RawGraph, stream: RawStream) -> Result<()>;
     unsafe fn destroy_graph(&self, graph: RawGraph) -> Result<()>;
 }

@@ -17,6 +17,7 @@ use crate::device::tagged::same_slot;
 use crate::driver::{Context, RawEvent};
 use crate::queue::Queue;
 use crate::track::graph::escape::Call;
+use crate::track::graph::listing::{self, Paused};
 use crate::track::resource::{Release, Resource};
 use crate::{Device, DeviceVec, Error, ErrorKind, Result};
 
@@ -101,15 +102,20 @@ impl<const N: usize, T: 'static> DeviceVec<N, T> {
     /// A buffer that a [`Graph`](crate::Graph) still uses is refused.
     /// [The error holds the buffer.](Error::recover)
     pub fn into_cudarc(self, stream: &Arc<CudaStream>) -> Result<CudaSlice<T>> {
-        let resource = self.region().resource();
+        let (resource, _paused) = (self.region().resource(), Paused::new());
+        if Arc::strong_count(resource) > 1 {
+            listing::release("into_cudarc");
+        }
+        // Another thread's call of `graphed` may still hold it.
+        let is_listed = Arc::strong_count(resource) > 1 && !resource.was_captured();
         match self.copy_in_capture(stream) {
             Ok(None) => {}
             Ok(Some(slice)) => return Ok(slice),
             Err(error) => return Err(error.returning(self)),
         }
-        if temporaries::is_temporary(resource) {
+        if is_listed || temporaries::is_temporary(resource) {
             let device = Device::<N>::from_queue(Queue::root_of(resource.slot));
-            let copy = refuse_if_in_graph(resource)
+            let copy = if is_listed { Ok(()) } else { refuse_if_in_graph(resource) }
                 .and_then(|()| device.try_run(|gpu| gpu.duplicate(&self)));
             let handed = copy.and_then(|copy| copy.alias(stream).map(|slice| (copy, slice)));
             let (copy, slice) = handed.map_err(|error| error.returning(self))?;

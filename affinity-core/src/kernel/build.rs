@@ -5,15 +5,19 @@ use std::sync::Arc;
 use once_cell::sync::OnceCell;
 
 use super::names::{self, Symbol};
-use super::ptx::Listing;
 use super::signature::{self, Param};
 use crate::nvrtc::program::Compiled;
+use crate::ptx::listing::Listing;
+use crate::ptx::outline::{Excerpt, Outline};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) struct Build {
     pub(super) capability: (u32, u32),
     pub(super) image: Arc<[u8]>,
     pub(super) listing: Listing,
+    ptx: Arc<str>,
+    outline: OnceCell<Option<Outline>>,
+    pub(super) is_as_driver_assembles: bool,
     instances: Vec<(String, Result<String, String>)>,
     symbols: OnceCell<Vec<Symbol>>,
 }
@@ -24,13 +28,16 @@ fn error(name: &str, why: &str) -> Error {
 
 impl Build {
     pub(super) fn new(
-        Compiled { image, ptx, instances }: Compiled,
+        Compiled { image, ptx, is_as_driver_assembles, instances }: Compiled,
         capability: (u32, u32),
     ) -> Self {
         Self {
             capability,
             image,
             listing: Listing::read(&ptx),
+            ptx,
+            outline: OnceCell::new(),
+            is_as_driver_assembles,
             instances,
             symbols: OnceCell::new(),
         }
@@ -45,6 +52,18 @@ impl Build {
                 .map(Symbol::new)
                 .collect())
         })
+    }
+
+    /// A kernel's symbol and its code, if there is PTX.
+    pub(super) fn excerpt<'a>(
+        &'a self,
+        name: &'a str,
+        params: &[Param],
+    ) -> Option<(&'a str, Excerpt)> {
+        let outline = self.outline.get_or_init(|| Outline::read(&self.ptx)).as_ref()?;
+        let symbol = self.symbol(name, params, || Ok(Vec::new())).ok()?;
+        let is_buffer: Vec<_> = params.iter().map(|param| param.is_buffer).collect();
+        Some((symbol, outline.kernel(symbol, &is_buffer)?))
     }
 
     /// The error for a kernel that is not there.

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use super::claims::{Claims, Stamp};
 use super::names::{self, Symbol};
-use super::ptx::Listing;
 use super::write_lock::{WriteLock, Writing};
 use crate::context::slot::Slot;
+use crate::ptx::listing::Listing;
 use crate::queue::Queue;
 use crate::track::graph::capture::{self, Participant};
 use crate::track::resource::Resource;

@@ -1,16 +1,22 @@
 //! Checking a launch, and queueing it.
 
 use cudarc::driver::sys::CUfunction;
+use once_cell::sync::OnceCell;
 use smallvec::SmallVec;
 
+use super::build::Build;
 use super::function::{Function, narrow};
 use super::globals::Globals;
+use super::node::Declared;
 use super::signature::{self, Param};
 use super::simulated::{self, HostArgs};
 use super::{Arg, Grid, Module};
 use crate::base::by_slot::BySlot;
 use crate::context::slot::Slot;
 use crate::driver::Launch;
+use crate::nodes::kernel::{NodeKernel, Reach};
+use crate::nodes::list::List;
+use crate::queue::{Kind, Queue};
 use crate::track::graph::escape::Call;
 use crate::track::usage::Use;
 use crate::{Device, Error, ErrorKind, Raw, Result};
@@ -21,6 +27,7 @@ pub struct Kernel {
     /// Its name in C++, or its symbol.
     name: &'static str,
     params: &'static [Param],
+    is_safe: bool,
     loaded: BySlot<Loaded>,
     simulated: simulated::Kernel,
 }
@@ -30,6 +37,9 @@ struct Loaded {
     function: Function,
     globals: &'static Globals,
     switch: simulated::Switch,
+    build: &'static Build,
+    /// It is made when a list first needs it.
+    node: OnceCell<NodeKernel>,
 }
 
 impl Kernel {
@@ -42,7 +52,14 @@ impl Kernel {
     ) -> Self {
         let simulated =
             simulated::Kernel::new(&module.simulated, &module.source, name, params, host);
-        Self { module, name, params, loaded: BySlot::new(), simulated }
+        Self { module, name, params, is_safe: false, loaded: BySlot::new(), simulated }
+    }
+
+    /// The same kernel, declared as a `safe fn`.
+    #[must_use]
+    pub const fn safe(mut self) -> Self {
+        self.is_safe = true;
+        self
     }
 
     /// The same kernel, with the simulator's checks of races, or of barriers, left out.
@@ -78,6 +95,8 @@ impl Kernel {
             function: Function::new(slot, function, &info),
             globals,
             switch: simulated::Switch::of(slot),
+            build: &module.build,
+            node: OnceCell::new(),
         })
     }
 
@@ -109,6 +128,52 @@ impl Kernel {
             return self.check_empty_batch(grid, args).map(|()| None);
         }
         function.allow_shared(slot, grid.shared).map(|()| Some(loaded))
+    }
+
+    #[cold]
+    fn node<const N: usize>(
+        &self,
+        slot: &Slot,
+        loaded: &Loaded,
+        args: &[Arg<'_, N>],
+    ) -> NodeKernel {
+        let Self { name, params, is_safe, .. } = *self;
+        let declared =
+            Declared { name, params, is_safe, has_variables: !loaded.globals.found.is_empty() };
+        let (reach, early) = declared.in_graphs(self.simulated.build(slot).unwrap_or(loaded.build));
+        let sizes = args.iter().map(|arg| arg.value.len()).collect();
+        NodeKernel::new(
+            loaded.function.raw,
+            sizes,
+            reach,
+            early.filter(|_| NodeKernel::may_start_early(slot)),
+        )
+    }
+
+    /// Lists a launch, or gives false if it has to be queued.
+    ///
+    /// # Safety
+    /// As for [`launch`]. The function is ready for the grid, and `uses` are those of the arguments and the variables.
+    #[inline(never)]
+    unsafe fn list<const N: usize>(
+        &'static self,
+        (queue, loaded): (&Queue, &'static Loaded),
+        grid: &Grid,
+        args: &[Arg<'_, N>],
+        uses: &[Use<'_>],
+    ) -> Result<bool> {
+        let simulated = loaded.switch.work(&self.simulated, queue, grid, args, loaded.globals)?;
+        let node = loaded.node.get_or_init(|| self.node(queue.slot, loaded, args));
+        // It may use memory that the stream's owner uses next.
+        if node.reach == Reach::Anything && matches!(queue.kind, Kind::External(_)) {
+            return Ok(false);
+        }
+        let grid = (grid.blocks.map(narrow), grid.threads.map(narrow), narrow(grid.shared));
+        let add = |list: &mut List| {
+            list.launch(self.name, node, grid, args.iter().map(|arg| arg.value), simulated)
+        };
+        // SAFETY: the caller vouches for the launch.
+        unsafe { queue.list(Call::Kernel(self.name), uses, add) }
     }
 
     /// Refuses a grid with no blocks, if it was given buffers and none of them is empty.
@@ -146,7 +211,7 @@ pub unsafe fn launch<const N: usize, const K: usize, const VARIABLES: bool>(
 ) -> Result<()> {
     args.iter().try_for_each(|arg| arg.check(gpu))?;
     let (queue, slot) = (gpu.queue(), gpu.queue().slot);
-    let Loaded { function, globals, switch } = match kernel.loaded.get(gpu.slot()) {
+    let loaded @ Loaded { function, globals, switch, .. } = match kernel.loaded.get(gpu.slot()) {
         Some(loaded) if loaded.function.is_ready_for(&grid) => loaded,
         // SAFETY: the caller vouches for the image.
         _ => match unsafe { kernel.prepare(slot, &grid, &args) }? {
@@ -154,17 +219,21 @@ pub unsafe fn launch<const N: usize, const K: usize, const VARIABLES: bool>(
             None => return Ok(()),
         },
     };
-    let mut launch = Launch {
-        function: function.raw,
-        blocks: grid.blocks.map(narrow),
-        threads: grid.threads.map(narrow),
-        shared: narrow(grid.shared),
-        // The driver only reads through these.
-        parameters: &mut args.each_ref().map(|arg| arg.value.as_ptr().cast_mut().cast()),
+    let operation = || {
+        let simulated = switch.work(&kernel.simulated, queue, &grid, &args, globals)?;
+        let launch = Launch {
+            function: function.raw,
+            blocks: grid.blocks.map(narrow),
+            threads: grid.threads.map(narrow),
+            shared: narrow(grid.shared),
+            parameters: &args.each_ref().map(|arg| arg.value.as_ptr()),
+            simulated: simulated.as_deref(),
+        };
+        // SAFETY: the caller vouches for the kernel, and either submission binds and orders.
+        unsafe { slot.driver.launch(&launch, queue.stream) }
     };
-    // SAFETY: the caller vouches for the kernel, and either submission binds and orders.
-    let call = || unsafe { slot.driver.launch(&mut launch, queue.stream) };
-    let operation = || switch.launch(&kernel.simulated, queue, &grid, &args, globals, call);
+    // SAFETY: the caller vouches for the kernel, and both calls pass all its uses.
+    let list = |uses: &[Use<'_>]| unsafe { kernel.list((queue, loaded), &grid, &args, uses) };
     if VARIABLES {
         let _turn = globals.turn(globals.kernels_write());
         globals.check_launch(queue)?;
@@ -172,7 +241,13 @@ pub unsafe fn launch<const N: usize, const K: usize, const VARIABLES: bool>(
         for usage in globals.uses() {
             uses.push(usage);
         }
+        if queue.is_listing() && list(&uses)? {
+            return Ok(());
+        }
         return queue.submit(Call::Kernel(kernel.name), &uses, operation);
+    }
+    if queue.is_listing() && list(&args.each_ref().map(Arg::usage))? {
+        return Ok(());
     }
     queue.submit_fast(
         Call::Kernel(kernel.name),

@@ -19,6 +19,7 @@ pub struct Launcher {
     /// Its address, whatever its signature. `None` in an `unlinked` block.
     function: Option<unsafe extern "C" fn()>,
     takes_stream: bool,
+    is_safe: bool,
     simulated: simulated::Launcher,
     runtime: OnceLock<Option<Runtime>>,
 }
@@ -28,13 +29,14 @@ impl Launcher {
     pub const fn new(
         name: &'static str,
         function: Option<unsafe extern "C" fn()>,
-        takes_stream: bool,
+        [takes_stream, is_safe]: [bool; 2],
         host: Option<fn(&mut HostArgs<'_>) -> Returned>,
     ) -> Self {
         Self {
             name,
             function,
             takes_stream,
+            is_safe,
             simulated: simulated::Launcher::new(name, host),
             runtime: OnceLock::new(),
         }
@@ -156,7 +158,7 @@ pub unsafe fn call_launcher<const N: usize, const K: usize, R: 'static>(
         queue.refuse_capture("a launcher with no `#[stream]`, which uses the default stream,")?;
     }
     queue.submit_fast(
-        Call::Launcher(launcher.name),
+        Call::Launcher(launcher.name, launcher.is_safe),
         resources,
         || args.each_ref().map(Arg::usage),
         || if has_work_elsewhere { on_default_stream(queue, call) } else { call(queue) },

@@ -13,7 +13,7 @@ mod launch;
 mod launcher;
 mod module;
 mod names;
-mod ptx;
+mod node;
 mod runtime;
 mod signature;
 #[cfg_attr(not(feature = "sim"), path = "not_simulated.rs")]

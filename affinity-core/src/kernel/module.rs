@@ -7,7 +7,6 @@ use once_cell::sync::OnceCell;
 
 use super::build::Build;
 use super::globals::{Global, Globals};
-use super::ptx::Entry;
 use super::signature::Param;
 use super::simulated;
 use super::source::Source;
@@ -18,6 +17,7 @@ use crate::base::sync::{Mutex, lock};
 use crate::context::slot::Slot;
 use crate::driver::{RawFunction, RawModule};
 use crate::nvrtc::compiler;
+use crate::ptx::listing::Entry;
 
 /// The code of one `#[kernels]` block.
 pub struct Module {
@@ -33,7 +33,7 @@ pub struct Module {
 /// A module on one device.
 pub(super) struct Loaded {
     raw: RawModule,
-    build: Arc<Build>,
+    pub(super) build: Arc<Build>,
     globals: OnceCell<Globals>,
 }
 

@@ -5,15 +5,16 @@ use std::convert::Infallible;
 use std::marker::PhantomData;
 
 use super::arguments::Arg;
+use super::build::Build;
 use super::globals::{Global, Globals};
 use super::grid::Grid;
-use super::ptx::Listing;
 use super::signature::Param;
 use super::source::Source;
 use crate::Result;
 use crate::context::slot::Slot;
-use crate::driver::RawModule;
+use crate::driver::{HostWork, RawModule};
 use crate::nvrtc::program::{Compiled, Program};
+use crate::ptx::listing::Listing;
 use crate::queue::Queue;
 
 pub struct HostArgs<'a>(Infallible, PhantomData<&'a mut ()>);
@@ -81,6 +82,10 @@ impl Kernel {
     }
 
     pub(super) const fn waive(&mut self, _: bool, _: bool) {}
+
+    pub(super) fn build(&self, _: &Slot) -> Option<&Build> {
+        None
+    }
 }
 
 pub(super) struct Switch;
@@ -91,16 +96,16 @@ impl Switch {
     }
 
     #[inline]
-    pub(super) fn launch<const N: usize>(
+    #[expect(clippy::unnecessary_wraps)]
+    pub(super) fn work<const N: usize>(
         &self,
         _: &Kernel,
         _: &Queue,
         _: &Grid,
         _: &[Arg<'_, N>],
         _: &Globals,
-        mut call: impl FnMut() -> Result<()>,
-    ) -> Result<()> {
-        call()
+    ) -> Result<Option<Box<HostWork>>> {
+        Ok(None)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::cpp_types;
 use super::names::Symbol;
-use super::ptx::{Entry, Number};
+use crate::ptx::listing::{Entry, Number};
 use crate::{Error, ErrorKind};
 
 /// One declared parameter.

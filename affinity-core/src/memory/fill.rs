@@ -2,8 +2,8 @@
 
 use bytemuck::Pod;
 
-use crate::driver::Pattern;
-use crate::queue::Queue;
+use crate::driver::{DeviceCopy, Pattern};
+use crate::nodes::list::List;
 use crate::track::graph::escape::Call;
 use crate::{Active, BufferMut, Device, DeviceSlice, DeviceVec, Result};
 
@@ -23,35 +23,35 @@ fn pattern(value: &[u8], address: u64) -> Option<(Pattern, usize)> {
     }
 }
 
-/// Uses no host memory once it has returned, so a graph can hold it.
-///
-/// # Safety
-/// The range is a whole, non-zero number of `value`s, and is bound and ordered for a write.
-unsafe fn fill(queue: &Queue, address: u64, bytes: usize, value: &[u8]) -> Result<()> {
-    let (driver, stream) = (queue.slot.driver, queue.stream);
-    if let Some((pattern, width)) = pattern(value, address) {
-        // SAFETY: the caller vouches for the range, and `pattern` checked the alignment.
-        return unsafe { driver.memset(address, pattern, bytes / width, stream) };
-    }
-    // Write the first element piece by piece, then double what is there.
+enum Step {
+    Memset(u64, Pattern, usize),
+    Copy(DeviceCopy),
+}
+
+/// The steps that fill a range, which is a whole, non-zero number of `value`s. None uses host memory, so a graph can hold them.
+#[inline]
+fn steps(address: u64, bytes: usize, value: &[u8]) -> impl Iterator<Item = Step> {
     let mut filled = 0;
-    while filled < value.len() {
+    std::iter::from_fn(move || {
         let at = address + filled as u64;
-        let piece = [4, 2].into_iter().find_map(|width| {
-            pattern(value.get(filled..filled + width)?, at).filter(|found| found.1 == width)
-        });
-        let (pattern, width) = piece.unwrap_or((Pattern::U8(value[filled]), 1));
-        // SAFETY: the piece lies in the first element, and `pattern` checked the alignment.
-        unsafe { driver.memset(at, pattern, 1, stream) }?;
-        filled += width;
-    }
-    while filled < bytes {
-        let more = filled.min(bytes - filled);
-        // SAFETY: both halves lie in the range, and do not overlap.
-        unsafe { queue.copy(address + filled as u64, address, more) }?;
+        let (step, more) = if filled == bytes {
+            return None;
+        } else if let Some((pattern, width)) = pattern(value, address) {
+            (Step::Memset(at, pattern, bytes / width), bytes)
+        } else if filled < value.len() {
+            // Write the first element piece by piece, then double what is there.
+            let piece = [4, 2].into_iter().find_map(|width| {
+                pattern(value.get(filled..filled + width)?, at).filter(|found| found.1 == width)
+            });
+            let (pattern, width) = piece.unwrap_or((Pattern::U8(value[filled]), 1));
+            (Step::Memset(at, pattern, 1), width)
+        } else {
+            let bytes = filled.min(bytes - filled);
+            (Step::Copy(DeviceCopy { to: at, from: address, bytes }), bytes)
+        };
         filled += more;
-    }
-    Ok(())
+        Some(step)
+    })
 }
 
 impl<const N: usize, S> Device<N, S> {
@@ -118,13 +118,34 @@ impl<const N: usize, S> Device<N, S> {
     /// Repeats `value`, which is one byte or one element.
     fn fill_for<T>(&self, call: Call, target: &mut DeviceSlice<N, T>, value: &[u8]) -> Result<()> {
         let (queue, address, bytes) = (self.queue(), target.address(), target.bytes());
-        queue.submit(call, &[target.written_by(self)?], || {
-            if bytes == 0 {
-                Ok(())
-            } else {
-                // SAFETY: the range is the buffer's, which `submit` has bound and ordered.
-                unsafe { fill(queue, address, bytes, value) }
+        let uses = [target.written_by(self)?];
+        let list = |list: &mut List| {
+            for (index, step) in steps(address, bytes, value).enumerate() {
+                if index > 0 {
+                    list.touch_again();
+                }
+                match step {
+                    Step::Memset(to, pattern, count) => {
+                        list.memset(call.name(), to, pattern, count)
+                    }
+                    Step::Copy(copy) => list.copy(call.name(), copy),
+                }
             }
-        })
+        };
+        // SAFETY: each step lies in the buffer. `pattern` has checked a memset's alignment, and a copy's sides are apart.
+        // `submit` binds and orders.
+        unsafe {
+            if queue.is_listing() && (bytes == 0 || queue.list(call, &uses, list)?) {
+                return queue.slot.check();
+            }
+            queue.submit(call, &uses, || {
+                steps(address, bytes, value).try_for_each(|step| match step {
+                    Step::Memset(to, pattern, count) => {
+                        queue.slot.driver.memset(to, pattern, count, queue.stream)
+                    }
+                    Step::Copy(DeviceCopy { to, from, bytes }) => queue.copy(to, from, bytes),
+                })
+            })
+        }
     }
 }

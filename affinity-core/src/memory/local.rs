@@ -1,6 +1,8 @@
 //! Copies within one device.
 
 use crate::base::size::same_length;
+use crate::driver::DeviceCopy;
+use crate::nodes::list::List;
 use crate::track::graph::escape::Call;
 use crate::{Active, Buffer, BufferMut, Device, DeviceSlice, DeviceVec, Result};
 
@@ -49,8 +51,14 @@ impl<const N: usize, S> Device<N, S> {
         let uses = [source.read_by(self)?, target.written_by(self)?];
         same_length("copy", source.len(), target_len)?;
         let queue = self.queue();
+        let list = |list: &mut List| list.copy(call.name(), DeviceCopy { to, from, bytes });
         // SAFETY: both ranges are `bytes` long and the borrows keep them apart. `submit` binds and orders.
-        queue.submit(call, &uses, || unsafe { queue.copy(to, from, bytes) })
+        unsafe {
+            if queue.is_listing() && (bytes == 0 || queue.list(call, &uses, list)?) {
+                return queue.slot.check();
+            }
+            queue.submit(call, &uses, || queue.copy(to, from, bytes))
+        }
     }
 
     /// A new buffer with the same contents, on this device.

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering;
 
 use crate::alloc::buffers::{self, MemoryUse};
 use crate::alloc::{handles, usage};
+use crate::track::graph::listing;
 use crate::{Device, Result};
 
 /// # The memory pool
@@ -37,6 +38,7 @@ impl<const N: usize, S> Device<N, S> {
         let slot = self.queue().slot;
         slot.check()?;
         handles::release_surplus(slot);
+        listing::release("trim_pool");
         buffers::trim(slot)
     }
 

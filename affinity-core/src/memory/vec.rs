@@ -9,7 +9,7 @@ use bytemuck::Pod;
 use super::region::Region;
 use super::slice::deref_to_slice;
 use crate::device::tagged::tagged;
-use crate::track::graph::stale;
+use crate::track::graph::{listing, stale};
 use crate::track::recycle;
 use crate::track::resource::{Release, Resource};
 use crate::{ANY, Device, Result};
@@ -93,6 +93,7 @@ fn leave_to_graphs(buffer: &Arc<Resource>) {
         _ => return,
     }
     stale::owner_dropped(buffer);
+    listing::owner_dropped(buffer);
 }
 
 // SAFETY: `DeviceVec` is a transparent wrapper of a region, whatever its `N`.

@@ -10,6 +10,7 @@ use crate::{Error, ErrorKind, Result};
 
 function_table! {
     pub(super) struct Nvrtc {
+        fn nvrtcVersion(*mut u32, *mut u32) -> u32;
         fn nvrtcGetNumSupportedArchs(*mut c_int) -> u32;
         fn nvrtcGetSupportedArchs(*mut u32) -> u32;
         fn nvrtcCreateProgram(*mut nvrtcProgram, *const c_char, *const c_char, c_int, *const *const c_char, *const *const c_char) -> u32;
@@ -27,6 +28,13 @@ function_table! {
 }
 
 impl Nvrtc {
+    pub(super) fn version(&self) -> Result<(u32, u32)> {
+        let (mut major, mut minor) = (0, 0);
+        // SAFETY: the call writes one `int` to each.
+        check(unsafe { (self.nvrtcVersion)(&raw mut major, &raw mut minor) })
+            .map(|()| (major, minor))
+    }
+
     /// The compute capabilities that it compiles for, as in 90 for 9.0.
     pub(super) fn architectures(&self) -> Result<Vec<u32>> {
         let mut count: c_int = 0;

@@ -95,7 +95,16 @@ impl Compiler {
         }
         let (cubin, Compiled { image, ptx, .. }) =
             (unit.cubin()?, Compiled::of_ptx(unit.ptx()?.into()));
-        Ok(Compiled { image: if cubin.is_empty() { image } else { cubin.into() }, ptx, instances })
+        let steers_assembler = |option: &&str| {
+            ["ptxas", "fmad", "maxrregcount", "-G", "debug"]
+                .iter()
+                .any(|word| option.contains(word))
+        };
+        let is_as_driver_assembles = cubin.is_empty()
+            || versions::is_drivers(self.functions.version()?)
+                && !program.options.iter().any(steers_assembler);
+        let image = if cubin.is_empty() { image } else { cubin.into() };
+        Ok(Compiled { image, ptx, is_as_driver_assembles, instances })
     }
 }
 

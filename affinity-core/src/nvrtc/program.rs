@@ -25,6 +25,8 @@ pub(crate) struct Compiled {
     pub(crate) image: Arc<[u8]>,
     /// The same code as PTX, or nothing.
     pub(crate) ptx: Arc<str>,
+    /// Whether the image is what the driver would make of the PTX.
+    pub(crate) is_as_driver_assembles: bool,
     /// For the program's instances, the symbol, or the compiler's reason why there is none.
     pub(crate) instances: Vec<(String, Result<String, String>)>,
 }
@@ -32,11 +34,11 @@ pub(crate) struct Compiled {
 impl Compiled {
     /// Code that the driver is given as PTX.
     pub(crate) fn of_ptx(ptx: Arc<str>) -> Self {
-        Self { image: ptx.clone().into(), ptx, instances: Vec::new() }
+        Self { image: ptx.clone().into(), ptx, is_as_driver_assembles: true, instances: Vec::new() }
     }
 
     /// Code of which no PTX is known.
     pub(crate) fn of_image(image: Arc<[u8]>) -> Self {
-        Self { image, ptx: "".into(), instances: Vec::new() }
+        Self { image, ptx: "".into(), is_as_driver_assembles: false, instances: Vec::new() }
     }
 }

@@ -3,7 +3,9 @@
 pub(crate) mod background;
 pub(crate) mod chain;
 mod copy;
+pub(crate) mod deferred;
 pub(crate) mod event;
+mod listing;
 mod ordering;
 pub(crate) mod owner;
 pub(crate) mod peer_writes;
@@ -13,14 +15,15 @@ pub(crate) mod recorded;
 pub(crate) mod streams;
 
 use std::any::Any;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use crate::base::slot_table::SlotTable;
 use crate::context::holds::Hold;
 use crate::context::slot::Slot;
 use crate::driver::RawStream;
 use crate::{Error, ErrorKind, Result};
+use deferred::Deferred;
 use owner::Owner;
 
 /// Whose stream it is, which decides when an event may be recorded on it.
@@ -68,6 +71,9 @@ pub(crate) struct Queue {
     pub(crate) owner: Arc<Owner>,
     /// Counts the events recorded here.
     sequence: AtomicU64,
+    /// The number of the thread that lists its work, or 0.
+    lister: AtomicU64,
+    deferred: OnceLock<Arc<Deferred>>,
     _hold: Hold,
 }
 
@@ -84,6 +90,12 @@ impl Queue {
             slot,
             stream,
             id,
+            lister: AtomicU64::new(if matches!(kind, Kind::Capture(_)) {
+                listing::CAPTURE
+            } else {
+                0
+            }),
+            deferred: OnceLock::new(),
             kind,
             owner: Arc::new(Owner::new(id, this.clone())),
             sequence: AtomicU64::new(0),

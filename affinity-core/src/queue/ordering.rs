@@ -21,6 +21,7 @@ impl OwnedEvent {
         if self.slot.index != queue.slot.index && self.is_done()? {
             return Ok(());
         }
+        queue.flush("a wait for another stream");
         // SAFETY: both handles are live, and `with` binds the stream's context.
         queue.slot.with(|| unsafe { queue.slot.driver.wait_event(queue.stream, self.raw()) })?;
         queue.tell_other_threads()
@@ -28,13 +29,25 @@ impl OwnedEvent {
 }
 
 impl Queue {
-    /// Records an event after the work queued so far. The stream is not being captured.
-    pub(crate) fn record(&self) -> Result<RecordedEvent> {
+    /// An event that is yet to be recorded here, with the next number.
+    #[inline]
+    pub(super) fn next_event(&self) -> Result<RecordedEvent> {
         self.slot.check()?;
         // Whichever thread draws a later number then follows this one's work.
         self.tell_other_threads()?;
-        let sequence = self.sequence.fetch_add(1, Ordering::AcqRel);
-        let recorded = RecordedEvent::new(self.slot, self.id, sequence)?;
+        RecordedEvent::new(self.slot, self.id, self.sequence.fetch_add(1, Ordering::AcqRel))
+    }
+
+    /// Records an event after the work that was queued or listed so far. The stream is not being captured.
+    pub(crate) fn record(&self) -> Result<RecordedEvent> {
+        let recorded = self.next_event()?;
+        self.flush("another stream's use of a buffer, or a wait");
+        recorded.event().record(self).map(|()| recorded)
+    }
+
+    /// [`Queue::record`] that does not cover listed work, and so must not go into a history.
+    pub(crate) fn record_before_listed(&self) -> Result<RecordedEvent> {
+        let recorded = self.next_event()?;
         recorded.event().record(self).map(|()| recorded)
     }
 

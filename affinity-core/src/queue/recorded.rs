@@ -5,11 +5,13 @@ use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
+use super::deferred::Deferred;
 use super::event::OwnedEvent;
 use crate::Result;
 use crate::base::slot_table::SlotTable;
 use crate::base::sync::{Mutex, MutexGuard, lock};
 use crate::context::slot::Slot;
+use crate::driver::RawStream;
 
 /// How many unused events a slot keeps. A rank's watchdog gives back one for each collective, 10 ms' worth at a time.
 const MAX_SPARE: usize = 4096;
@@ -25,6 +27,9 @@ struct Record {
     /// of a lower number is ahead of this event, whichever threads queued it.
     sequence: u64,
     done: AtomicBool,
+    /// While it is only promised, the work that it comes after is listed there, and it has not been recorded.
+    is_promised: AtomicBool,
+    promised_by: Option<Arc<Deferred>>,
     waiters: [AtomicU64; WAITERS],
     more_waiters: Mutex<BTreeSet<u64>>,
 }
@@ -53,8 +58,17 @@ impl RecordedEvent {
     pub(super) fn new(slot: &'static Slot, stream_id: u64, sequence: u64) -> Result<Self> {
         let spare = spare(slot).pop();
         let fresh = |event| {
-            let (done, waiters, more_waiters) = Default::default();
-            Arc::new(Record { event, stream_id, sequence, done, waiters, more_waiters })
+            let (done, is_promised, promised_by, waiters, more_waiters) = Default::default();
+            Arc::new(Record {
+                event,
+                stream_id,
+                sequence,
+                done,
+                is_promised,
+                promised_by,
+                waiters,
+                more_waiters,
+            })
         };
         let mut record = spare.map_or_else(|| OwnedEvent::new(slot, false).map(fresh), Ok)?;
         let own = Arc::get_mut(&mut record).expect("a spare event has no other holder");
@@ -63,7 +77,47 @@ impl RecordedEvent {
         Ok(Self(ManuallyDrop::new(record)))
     }
 
+    /// Makes a new one wait for [`RecordedEvent::keep`].
+    pub(super) fn promised_by(mut self, deferred: &Arc<Deferred>) -> Self {
+        let own = Arc::get_mut(&mut self.0).expect("a new event has no other holder");
+        (own.is_promised, own.promised_by) = (true.into(), Some(deferred.clone()));
+        self
+    }
+
+    /// Records a promised one, or with no stream takes it for done. If it cannot be recorded, the stream is waited for.
+    ///
+    /// # Safety
+    /// The stream is live, and is the one that it was made for.
+    pub(super) unsafe fn keep(self, stream: Option<RawStream>) -> Result<()> {
+        let (slot, event) = (self.slot(), self.0.event.raw());
+        let recorded = stream.map(|stream| {
+            // SAFETY: both handles are live, and `with` and `run_in_drop` bind their context.
+            unsafe {
+                slot.with(|| slot.driver.record_event(event, stream)).inspect_err(|error| {
+                    if !slot.run_in_drop(|| slot.driver.synchronize_stream(stream))
+                        && slot.is_usable()
+                    {
+                        slot.health.lose(error.duplicate());
+                    }
+                })
+            }
+        });
+        self.0.done.store(!matches!(recorded, Some(Ok(()))), Ordering::Release);
+        self.0.is_promised.store(false, Ordering::Release);
+        recorded.unwrap_or(Ok(()))
+    }
+
+    #[inline]
+    fn is_promised(&self) -> bool {
+        self.0.is_promised.load(Ordering::Acquire)
+    }
+
+    /// The driver's event. A promised one is recorded first.
+    #[inline]
     pub(super) fn event(&self) -> &OwnedEvent {
+        if let Some(deferred) = self.0.promised_by.as_ref().filter(|_| self.is_promised()) {
+            deferred.flush("another stream's use of a buffer, or a wait", |_| self.is_promised());
+        }
         &self.0.event
     }
 
@@ -111,7 +165,7 @@ impl RecordedEvent {
     }
 
     pub(crate) fn is_done(&self) -> Result<bool> {
-        let done = self.0.done.load(Ordering::Acquire) || self.0.event.is_done()?;
+        let done = self.is_known_done() || !self.is_promised() && self.0.event.is_done()?;
         self.0.done.fetch_or(done, Ordering::Release);
         Ok(done)
     }
@@ -130,14 +184,14 @@ impl RecordedEvent {
 
     /// Waits even for an event that is known to be done, so that the driver's pools release memory.
     pub(crate) fn wait_in_driver(&self) -> Result<()> {
-        self.0.event.synchronize()
+        self.event().synchronize()
     }
 
     /// Blocks until the event is done. Even after an `Err`, the work before it touches no memory:
     /// a failed wait is tried again, and fails for good only on a device that does no more work.
     pub(crate) fn synchronize(&self) -> Result<()> {
         if !self.0.done.load(Ordering::Acquire) {
-            self.0.event.synchronize().inspect_err(|_| {
+            self.event().synchronize().inspect_err(|_| {
                 if let Err(again) = self.0.event.synchronize()
                     && self.slot().is_usable()
                 {
@@ -155,7 +209,8 @@ impl Drop for RecordedEvent {
         // SAFETY: the field is not used again.
         let mut record = unsafe { ManuallyDrop::take(&mut self.0) };
         let slot = record.event.slot;
-        if Arc::get_mut(&mut record).is_some() && slot.is_usable() {
+        if let Some(own) = Arc::get_mut(&mut record).filter(|_| slot.is_usable()) {
+            own.promised_by = None;
             let mut spare = spare(slot);
             if spare.len() < MAX_SPARE {
                 spare.push(record);

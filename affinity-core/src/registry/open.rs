@@ -8,6 +8,7 @@ use crate::context::bind::{relax, restore};
 use crate::context::slot::{Identity, Slot};
 use crate::driver::{Context, Driver, RawPool, RawStream, code};
 use crate::queue::Queue;
+use crate::staging::small;
 use crate::{Error, ErrorKind, Result};
 
 /// Where a slot's context comes from.
@@ -26,6 +27,8 @@ pub(super) enum Origin {
 struct Made {
     streams: Vec<RawStream>,
     pools: Vec<RawPool>,
+    /// It is made last, so it never has to be undone.
+    pinned: Option<*mut u8>,
 }
 
 /// Opens slot `index`, leaves the thread's context as it was, and gives the slot's root stream.
@@ -42,9 +45,13 @@ pub(super) fn open(
         };
         error.reworded(kind, |why| format!("device {index} (GPU {gpu}) could not be opened: {why}"))
     })?;
-    let (identity, [root, service], late_failure) = identity;
+    let (identity, made, late_failure) = identity;
     let slot: &'static Slot = Box::leak(Box::new(Slot::new(identity)));
-    Queue::open_slot(slot, root, service);
+    Queue::open_slot(slot, made.streams[0], made.streams[1]);
+    if let Some(memory) = made.pinned {
+        // SAFETY: it was allocated for this, with that size, in the slot's context.
+        unsafe { small::open_slot(slot, memory) };
+    }
     threshold::open_slot(slot);
     if let Some(error) = late_failure {
         slot.health.defer(error);
@@ -84,7 +91,7 @@ fn acquire(
     index: usize,
     gpu: usize,
     origin: Origin,
-) -> Result<(Identity, [RawStream; 2], Option<Error>)> {
+) -> Result<(Identity, Made, Option<Error>)> {
     // A slot may first be opened while someone else captures a graph.
     let _relaxed = relax(driver)?;
     let properties = driver.properties(gpu)?;
@@ -114,6 +121,7 @@ fn acquire(
                 pool => made.pools.push(pool?),
             }
         }
+        made.pinned = driver.allocate_host(small::MEMORY)?;
         let adopted = matches!(origin, Origin::Adopted(_));
         Ok(Identity {
             driver,
@@ -149,5 +157,5 @@ fn acquire(
             }
         });
     }
-    identity.map(|identity| (identity, [made.streams[0], made.streams[1]], late_failure))
+    identity.map(|identity| (identity, made, late_failure))
 }

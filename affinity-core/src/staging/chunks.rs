@@ -120,18 +120,6 @@ impl Chunk {
         if chunks.free() == 0 { Ok(None) } else { Self::lend(slot, chunks) }
     }
 
-    /// A chunk that is pinned already, and that other copies can spare for as long as a stream's backlog takes.
-    pub(super) fn take_spare() -> Option<Self> {
-        if !has_idle() {
-            reclaim();
-        }
-        let mut chunks = lock(&CHUNKS);
-        let on_loan = chunks.made - chunks.idle.len();
-        // One that was pinned through an adopted context would keep that from being released.
-        let at = chunks.idle.iter().rposition(|chunk| !chunk.slot.adopted)?;
-        (2 * on_loan + 2 <= chunks.limit).then(|| Self(Some(chunks.idle.swap_remove(at))))
-    }
-
     /// [`Chunk::take`], as soon as the limit leaves one.
     pub(crate) fn take_async(slot: &'static Slot) -> NextChunk {
         NextChunk { slot, ticket: None }

@@ -5,6 +5,7 @@ mod gain;
 pub(crate) mod host_copy;
 mod late_read;
 pub(crate) mod policy;
+pub(crate) mod small;
 mod staged;
 pub(crate) mod threads;
 mod uncached;
@@ -12,7 +13,6 @@ mod uncached;
 use crate::Result;
 use crate::alloc::pinned;
 use crate::queue::Queue;
-use chunks::Chunk;
 use host_copy::HostCopy;
 
 /// Does a copy, and is finished with the host's side when it returns.
@@ -23,12 +23,9 @@ pub(crate) unsafe fn copy(queue: &Queue, copy: HostCopy) -> Result<()> {
     if copy.bytes() == 0 {
         return Ok(());
     }
-    if !copy.to_device
-        && copy.bytes() <= policy::SMALL_DOWNLOAD
-        && let Some(chunk) = Chunk::take_spare()
-    {
-        // SAFETY: the caller's duties are the same, and the copy is smaller than a chunk.
-        return unsafe { download_through(queue, copy, &chunk) };
+    // SAFETY: the caller's duties are the same.
+    if let Some(outcome) = unsafe { small::download(queue, copy) } {
+        return outcome;
     }
     let may_stage = policy::pays(copy) && pinned::may_be_supported(queue.slot);
     let is_pageable = (copy.to_device || may_stage) && queue.slot.driver.is_pageable(copy.host)?;
@@ -40,21 +37,6 @@ pub(crate) unsafe fn copy(queue: &Queue, copy: HostCopy) -> Result<()> {
             unstaged(queue, copy, is_pageable)
         }
     }
-}
-
-/// A download with one wait, where the driver's needs two: see [`unstaged`].
-///
-/// # Safety
-/// As for [`copy`], and it fits the chunk.
-unsafe fn download_through(queue: &Queue, copy: HostCopy, chunk: &Chunk) -> Result<()> {
-    let (on_bus, (to, from, shape)) = copy.through(chunk.start());
-    // SAFETY: the caller vouches for both sides, and the chunk is lent until the wait or the drain is over.
-    unsafe {
-        let wait = |()| queue.slot.driver.synchronize_stream(queue.stream);
-        on_bus.queue_on(queue).and_then(wait).inspect_err(|_| queue.drain())?;
-        shape.copy_on_host(to, from);
-    }
-    Ok(())
 }
 
 /// [`copy`], left to the driver.

@@ -8,8 +8,6 @@ use super::threads::{self, Memcpy};
 // Below these, staging loses to the driver if the threads have to be woken.
 const SMALLEST_UPLOAD: usize = 2 << 20;
 const SMALLEST_DOWNLOAD: usize = 1 << 20;
-/// Up to here a download goes through one chunk, if one is spare.
-pub(super) const SMALL_DOWNLOAD: usize = 64 << 10;
 /// From here on a copy is staged even if it may use only one thread.
 pub(crate) const LARGE: usize = 24 << 20;
 const SMALLEST_PART: usize = 512 << 10;

@@ -88,6 +88,7 @@ impl<const N: usize, S> Device<N, S> {
     {
         self.check_slot("event", event.event.slot.index)?;
         self.queue().refuse_capture("an event")?;
+        self.queue().try_flush("an event")?;
         event.event.record(self.queue())?;
         event.recorded = true;
         self.queue().tell_other_threads()

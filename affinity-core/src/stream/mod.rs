@@ -127,6 +127,7 @@ impl<const N: usize, S> Device<N, S> {
     {
         let queue = self.queue();
         queue.refuse_capture("`synchronize`")?;
+        queue.try_flush("synchronize")?;
         queue.follow_other_threads()?;
         // SAFETY: the queue keeps its stream alive, and `with` binds its context.
         let wait =

@@ -65,7 +65,7 @@ pub(crate) enum Release {
     Module,
     /// It is an allocation.
     Allocator(&'static Hooks),
-    /// It was allocated in a capture, as a part of other resources.
+    /// It was allocated in a capture or in `graphed`, as a part of other resources.
     Temporary(Box<dyn Temporary>),
     /// It is a library's handle, or a mapping. The function runs as it drops, and finds that in the value.
     Handle(fn(&mut Resource), Box<dyn Any + Send + Sync>),
@@ -83,8 +83,10 @@ pub(crate) struct Hooks {
     pub(crate) leave_to_graphs: fn(&Resource),
 }
 
-/// What the allocator needs to hear of a buffer that was allocated in a capture.
+/// What the allocator needs to hear of a buffer that was allocated in a capture, or in `graphed`.
 pub(crate) trait Temporary: Send + Sync {
+    /// The id of that capture's stream, or of that call.
+    fn list_id(&self) -> u64;
     /// A use of it is being captured on `queue`. True if the allocator hands that to the capture.
     fn capture(&self, queue: &Queue, resource: &Resource, write: bool) -> Result<bool>;
     /// Whether it may be used outside its capture.
@@ -167,7 +169,7 @@ impl Resource {
         release: Release,
     ) -> Result<Arc<Self>> {
         let resource = Self::new(Queue::service_of(queue.slot), extent.clone(), release);
-        let event = queue.record().inspect_err(|_| queue.drain())?;
+        let event = queue.record_lazily().inspect_err(|_| queue.drain())?;
         resource.single_stream.store(MULTI_STREAM, Ordering::SeqCst);
         lock(&resource.history).entries.push(PastUse::new(extent, true, event));
         Ok(resource)
@@ -215,7 +217,7 @@ impl Resource {
     }
 
     /// Something that stands for it, and ends with it.
-    pub(super) fn identity(&self) -> Weak<()> {
+    pub(crate) fn identity(&self) -> Weak<()> {
         lock(&self.history).identity()
     }
 
@@ -350,6 +352,15 @@ impl Resource {
         let is_behind =
             |entry: &PastUse| entry.event.stream_id() == owner.id || entry.event.is_known_done();
         entries.iter().all(is_behind).then_some(owner)
+    }
+
+    /// Whether this stream's later work comes after all its uses.
+    #[inline]
+    pub(crate) fn is_used_only_on(&mut self, stream: u64) -> bool {
+        let is_behind =
+            |entry: &PastUse| entry.event.stream_id() == stream || entry.event.is_known_done();
+        [MULTI_STREAM, stream].contains(&self.single_stream.load(Ordering::Relaxed))
+            && self.history_mut().entries.iter().all(is_behind)
     }
 
     /// The owner stream, unless it has been dropped.

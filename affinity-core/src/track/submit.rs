@@ -4,15 +4,17 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::graph::capture;
 use super::graph::escape::{self, Call};
 use super::graph::external::ExternalGraph;
+use super::graph::{capture, listing};
 use super::lender::Lender;
 use super::resource::{Release, Resource};
 use super::usage::{LockHolder, Use};
 use crate::context::bind::must_relax;
-use crate::queue::Queue;
+use crate::nodes::list::List;
+use crate::nodes::recording::Recording;
 use crate::queue::recorded::RecordedEvent;
+use crate::queue::{Kind, Queue};
 use crate::{Error, ErrorKind, Result};
 
 /// A list of uses that can grow while the work is being queued.
@@ -36,6 +38,7 @@ impl<'a, U: AsRef<[Use<'a>]>> Submission<'a, U> {
         uses.as_ref().iter().try_for_each(|one| queue.order(one))?;
         // Last, as ordering leaves out the waits that another thread has just made.
         queue.follow_other_threads()?;
+        queue.begin_work(call, uses.as_ref())?;
         Ok(Self { queue, uses, is_open: true })
     }
 
@@ -43,7 +46,11 @@ impl<'a, U: AsRef<[Use<'a>]>> Submission<'a, U> {
     #[inline]
     pub(crate) fn end<R>(&mut self, outcome: Result<R>) -> Result<R> {
         self.is_open = false;
-        let noted = self.queue.note(self.uses.as_ref());
+        let noted = if self.queue.is_capture() {
+            capture::record(self.queue, Recording::end_call)
+        } else {
+            self.queue.note(self.uses.as_ref())
+        };
         outcome.and_then(|value| noted.map(|()| value))
     }
 
@@ -60,6 +67,7 @@ impl<'a> Submission<'a> {
     #[inline]
     pub(crate) fn new(queue: &'a Queue) -> Result<Self> {
         queue.follow_other_threads()?;
+        queue.begin_work(Call::Function("with_raw"), &[])?;
         Ok(Self { queue, uses: UseList::new(), is_open: true })
     }
 
@@ -124,8 +132,9 @@ impl Queue {
         let (slot, found) = (self.slot, self.slot.current_id());
         if found != Ok(slot.context_id)
             || escape::is_watching()
+            || self.is_listing()
             || (self.is_per_thread() && !self.is_ready_on_this_thread(resources.clone()))
-            || (!matches!(call, Call::Kernel(_) | Call::Launcher(_)) && must_relax())
+            || (!matches!(call, Call::Kernel(_) | Call::Launcher(..)) && must_relax())
             || !resources.clone().all(|resource| self.needs_no_ordering(resource))
         {
             return slot.bind_slowly(found, || {
@@ -140,6 +149,65 @@ impl Queue {
             slot.bind_slowly(found, || self.note(uses().as_ref()))
         };
         result.and_then(|value| noted.map(|()| value))
+    }
+
+    /// Puts the work that the stream is given next after all that is listed.
+    #[inline]
+    fn begin_work(&self, call: Call, uses: &[Use<'_>]) -> Result<()> {
+        if !self.is_listing() {
+            Ok(())
+        } else if self.is_capture() {
+            capture::begin_call(self, call, uses)
+        } else {
+            self.try_flush(call.name())
+        }
+    }
+
+    /// Whether work with these uses can go into a list of `graphed`.
+    #[inline]
+    pub(crate) fn can_defer(&self, uses: &[Use<'_>]) -> Result<bool> {
+        // The owner of borrowed memory may use it, or free it, as soon as the borrow ends.
+        let is_borrowed = |resource: &Resource| matches!(resource.release, Release::External(_));
+        let resources = || uses.iter().filter_map(Use::resource);
+        if !self.is_listing_here() || listing::Paused::is_any() || resources().any(is_borrowed) {
+            return Ok(false);
+        }
+        // The stream's owner may launch a graph of its own there at any time.
+        let is_in_graph =
+            |resource: &Resource| resource.was_captured() && resource.is_in_external_graph();
+        Ok(!matches!(self.kind, Kind::External(_))
+            || !resources().any(is_in_graph) && !self.is_externally_captured()?)
+    }
+
+    /// [`Queue::submit`] for work that `add` puts into a list, in a capture or in `graphed`. If this gives false, nothing
+    /// has been done, and the work must be submitted.
+    ///
+    /// # Safety
+    /// The seam's contract holds for what `add` lists, while the uses are ordered and their buffers alive. It lists
+    /// at least one operation.
+    #[inline]
+    pub(crate) unsafe fn list(
+        &self,
+        call: Call,
+        uses: &[Use<'_>],
+        add: impl FnOnce(&mut List),
+    ) -> Result<bool> {
+        if !self.is_capture() && !self.can_defer(uses)? {
+            return Ok(false);
+        }
+        self.slot.check()?;
+        if escape::is_watching() {
+            escape::note(self, call, uses.iter());
+        }
+        uses.iter().try_for_each(|one| self.order(one))?;
+        if self.is_capture() {
+            capture::list(self, uses, add)?;
+        } else {
+            // SAFETY: `can_defer` has found this thread to be the lister, and the caller vouches for the rest.
+            unsafe { listing::add(self, uses, add) }?;
+            self.note(uses)?;
+        }
+        Ok(true)
     }
 
     /// Whether the per-thread stream has no other thread's work to wait for, or borrow to refuse.
@@ -221,9 +289,6 @@ impl Queue {
     fn note(&self, uses: &[Use<'_>]) -> Result<()> {
         let is_single_stream =
             |one: &Use<'_>| one.resource.is_none_or(|resource| resource.is_single_stream_on(self));
-        if self.is_capture() {
-            return Ok(());
-        }
         if uses.iter().all(is_single_stream) {
             self.tell_other_threads()?;
         } else {
@@ -253,6 +318,6 @@ impl Queue {
                 |(one, resource)| resource.note(self, &one.range, one.write, event.clone()),
             )
         };
-        self.record().and_then(note).inspect_err(|_| self.drain())
+        self.record_lazily().and_then(note).inspect_err(|_| self.drain())
     }
 }

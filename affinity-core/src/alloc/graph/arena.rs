@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
+use smallvec::{SmallVec, smallvec};
+
 use super::mapped::{self, MappedRange};
+use super::ring::{self, Ring};
 use crate::Result;
 use crate::alloc::{buffers, pending, usage};
 use crate::base::lock_order::SET_UP;
@@ -63,16 +66,44 @@ pub(super) struct Arena {
     /// The start and the end of each free part, and then its size and its start.
     holes: BTreeMap<u64, u64>,
     by_size: BTreeSet<(u64, u64)>,
+    pub(super) ring: Ring,
 }
 
 pub(super) struct Block {
     pub(super) extent: Range<u64>,
-    pub(super) pieces: Vec<Arc<Resource>>,
+    pub(super) pieces: SmallVec<[Arc<Resource>; 2]>,
     /// Whether an earlier block had any of it.
     pub(super) is_reused: bool,
 }
 
 impl Arena {
+    /// [`Arena::allocate`] for a graph whose independent work runs side by side.
+    #[inline]
+    pub(super) fn allocate_apart(&mut self, queue: &Queue, bytes: usize) -> Result<Block> {
+        if bytes <= ring::LARGEST_BLOCK
+            && !sanitizer::is_attached()
+            && let Some((start, piece, is_reused)) =
+                self.ring.allocate(queue, bytes.next_multiple_of(ALIGNMENT))?
+        {
+            return Ok(Block {
+                extent: start..start + bytes as u64,
+                pieces: smallvec![piece.clone()],
+                is_reused,
+            });
+        }
+        self.allocate(queue, bytes)
+    }
+
+    /// A number that changes when it gets new memory.
+    #[inline]
+    pub(super) fn grown(&self) -> usize {
+        self.pieces.len() + self.ring.pieces().len()
+    }
+
+    pub(super) fn pieces(&self) -> impl Iterator<Item = &Arc<Resource>> {
+        self.pieces.values().chain(self.ring.pieces())
+    }
+
     /// The best fit, or else new memory on `queue`, an internal stream. `bytes` is not zero.
     pub(super) fn allocate(&mut self, queue: &Queue, bytes: usize) -> Result<Block> {
         let size = bytes.next_multiple_of(ALIGNMENT) as u64;
@@ -132,7 +163,7 @@ impl Arena {
     /// Takes out the pieces that no graph, capture or buffer holds.
     fn take_unused(&mut self) -> Vec<Arc<Resource>> {
         let unused = self.pieces.values().filter(|piece| Arc::strong_count(piece) == 1);
-        let unused: Vec<_> = unused.cloned().collect();
+        let mut unused: Vec<_> = unused.cloned().collect();
         for piece in &unused {
             let Range { start, end } = piece.extent;
             self.pieces.remove(&start);
@@ -145,6 +176,7 @@ impl Arena {
                 self.add_hole(end.next_multiple_of(ALIGNMENT as u64)..last);
             }
         }
+        unused.extend(self.ring.take_unused());
         unused
     }
 
@@ -154,11 +186,19 @@ impl Arena {
         let extent = piece.extent.clone();
         self.bytes += piece.bytes();
         self.pieces.insert(extent.start, piece);
-        self.free(extent)
+        self.join_holes(extent)
     }
 
-    /// Takes a block back, and gives the start of the hole that it is now in.
-    pub(super) fn free(&mut self, extent: Range<u64>) -> u64 {
+    /// Takes a block back.
+    #[inline]
+    pub(super) fn free(&mut self, extent: Range<u64>) {
+        if !self.ring.free(&extent) {
+            self.join_holes(extent);
+        }
+    }
+
+    /// Makes a range free, and gives the start of the hole that it is now in.
+    fn join_holes(&mut self, extent: Range<u64>) -> u64 {
         let (mut start, mut end) = (extent.start, extent.end.next_multiple_of(ALIGNMENT as u64));
         if let Some((&before, _)) =
             self.holes.range(..start).next_back().filter(|hole| *hole.1 == start)

@@ -45,6 +45,10 @@ pub(in crate::alloc) fn allocate(graph: &ExternalGraph, bytes: usize) -> Result<
 }
 
 impl Temporary for Place {
+    fn list_id(&self) -> u64 {
+        self.graph_id
+    }
+
     fn capture(&self, queue: &Queue, _: &Resource, write: bool) -> Result<bool> {
         if queue.id != self.graph_id {
             return self.check_other_use(write).map(|()| false);
@@ -79,10 +83,10 @@ impl Temporary for Place {
     }
 
     fn free(&self, resource: &mut Resource) {
-        self.pieces.outlast(resource);
         // What was put in it from outside must stay.
-        if resource.slot.is_usable()
-            && !resource.was_locked()
+        if resource.was_locked() {
+            self.pieces.outlast(resource);
+        } else if resource.slot.is_usable()
             && let Some(arena) = self.arena.upgrade()
         {
             lock(&arena).free(resource.extent.clone());

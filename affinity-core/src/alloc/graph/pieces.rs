@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::mapped;
 use crate::Result;
 use crate::base::sync::{Mutex, lock};
@@ -10,13 +12,13 @@ use crate::context::slot::Slot;
 use crate::track::resource::Resource;
 
 pub(super) struct Pieces {
-    all: Vec<Arc<Resource>>,
+    all: SmallVec<[Arc<Resource>; 2]>,
     /// The slots that have fetched the temporary.
     peers: Mutex<BTreeSet<usize>>,
 }
 
 impl Pieces {
-    pub(super) fn new(all: Vec<Arc<Resource>>) -> Self {
+    pub(super) fn new(all: SmallVec<[Arc<Resource>; 2]>) -> Self {
         Self { all, peers: Mutex::default() }
     }
 
@@ -37,7 +39,7 @@ impl Pieces {
     /// Makes them outlast the temporary's uses outside its graph, which their histories do not have.
     pub(super) fn outlast(&self, temporary: &Resource) {
         let slot = temporary.slot;
-        if slot.is_usable() && temporary.was_locked() {
+        if slot.is_usable() {
             let noted = slot.run_in_drop(|| {
                 let events = temporary.last_events()?;
                 self.all.iter().try_for_each(|piece| piece.note_reads(&events))

@@ -1,11 +1,10 @@
 //! The buffers that are allocated in a capture. One that is dropped there leaves its memory to the
-//! next, which is sound as a capture is one stream.
+//! next, whose uses the graph's edges put after its own.
 //!
 //! A replay writes the memory of a buffer that follows another before it gets to that buffer's uses.
 //! That harms only a `scratch` buffer that outlives the closure, as every other is written whole when
 //! it is made. So the replay saves such a buffer first, and the graph puts it back before its first use.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
@@ -17,17 +16,16 @@ use crate::alloc::{buffers, usage};
 use crate::base::lock_order::CAPTURE;
 use crate::base::sync::{Mutex, lock};
 use crate::context::slot::Slot;
-use crate::driver::{CapturePosition, DeviceCopy};
+use crate::driver::DeviceCopy;
 use crate::queue::Queue;
 use crate::track::graph::capture;
-use crate::track::graph::escape::Call;
 use crate::track::resource::{Release, Resource, Temporary};
-use crate::track::usage::Use;
 use crate::{Error, ErrorKind, Result};
 
 /// Those of one capture.
 pub(crate) struct Temporaries {
-    state: Mutex<State, CAPTURE>,
+    /// By address.
+    live: Mutex<BTreeMap<u64, Buffer>, CAPTURE>,
     pub(crate) arena: SharedArena,
     /// Whether earlier graphs use the arena too. They may overwrite any of these buffers at any time.
     is_shared: bool,
@@ -35,12 +33,8 @@ pub(crate) struct Temporaries {
     owner: Arc<Queue>,
 }
 
-#[derive(Default)]
-struct State {
-    /// By address.
-    live: BTreeMap<u64, Buffer>,
-    first_uses: usize,
-}
+/// A copy that gives a buffer back what was saved before the replay, and the position of the operation that it comes before.
+pub(crate) type Restore = (usize, DeviceCopy);
 
 struct Buffer {
     resource: Arc<Resource>,
@@ -50,8 +44,8 @@ struct Buffer {
     unwritten: Unwritten,
     /// If the graph uses it, whether it writes it.
     is_written: Option<bool>,
-    /// If it may have to be restored: how many such first uses came before its own, and where that is.
-    first_use: Option<(usize, CapturePosition)>,
+    /// If it may have to be restored, how many operations come before its first use.
+    first_use: Option<usize>,
 }
 
 impl Buffer {
@@ -89,7 +83,8 @@ impl Temporaries {
     pub(crate) fn new(origin: &Queue, shared: Option<&SharedArena>) -> Arc<Self> {
         let owner = if origin.is_internal() { origin } else { Queue::root_of(origin.slot) }.share();
         let arena = shared.cloned().unwrap_or_default();
-        Arc::new(Self { arena, is_shared: shared.is_some(), owner, state: Mutex::default() })
+        arena.lock().ring.restart();
+        Arc::new(Self { arena, is_shared: shared.is_some(), owner, live: Mutex::default() })
     }
 
     /// `queue` is the capture's stream.
@@ -99,7 +94,8 @@ impl Temporaries {
         bytes: usize,
     ) -> Result<Arc<Resource>> {
         queue.slot.check()?;
-        let Block { extent, pieces, is_reused } = self.arena.lock().allocate(&self.owner, bytes)?;
+        let Block { extent, pieces, is_reused } =
+            self.arena.lock().allocate_apart(&self.owner, bytes)?;
         for piece in &pieces {
             capture::hold(queue, piece, true);
         }
@@ -121,35 +117,25 @@ impl Temporaries {
             is_written: None,
             first_use: None,
         };
-        lock(&self.state).live.insert(resource.extent.start, buffer);
+        lock(&self.live).insert(resource.extent.start, buffer);
         Ok(resource)
     }
 
-    /// Captures a copy that gives a buffer back what it held before the replay, and returns the copy
-    /// that saves that.
-    fn restore(&self, queue: &Queue, buffer: &Buffer) -> Result<Option<DeviceCopy>> {
-        let position = match &buffer.first_use {
-            Some((_, position)) => position,
-            None => &position(queue)?,
-        };
-        if position.is_start() {
+    fn restore(&self, queue: &Queue, buffer: &Buffer) -> Result<Option<Restore>> {
+        let position = buffer.first_use.map_or_else(|| position(queue), Ok)?;
+        if position == 0 {
             return Ok(None);
         }
-        let (address, bytes) = (buffer.resource.extent.start, buffer.resource.bytes());
+        let (to, bytes) = (buffer.resource.extent.start, buffer.resource.bytes());
         let saved = buffers::allocate(&self.owner, bytes)?;
         usage::leave_to_graphs(&saved);
-        let back = DeviceCopy { to: address, from: saved.extent.start, bytes };
-        // SAFETY: both are `bytes` long, the graph holds both for writing, and `submit` binds.
-        queue.submit(Call::Unwatched, &[Use::all_of(&saved)], || unsafe {
-            queue.slot.driver.insert_copy(position, back, queue.stream)
-        })?;
-        Ok(Some(DeviceCopy { to: back.from, from: address, bytes }))
+        capture::hold(queue, &saved, true);
+        Ok(Some((position, DeviceCopy { to, from: saved.extent.start, bytes })))
     }
 
-    /// Hands the buffers that outlive the closure to the capture, which is still open. Gives the copies
-    /// to make before each replay.
-    pub(crate) fn finish(&self, queue: &Queue) -> Result<Vec<DeviceCopy>> {
-        let mut live: Vec<_> = std::mem::take(&mut lock(&self.state).live).into_values().collect();
+    /// Hands the buffers that outlive the closure to the capture, which is still open. The copies are in order.
+    pub(crate) fn finish(&self, queue: &Queue) -> Result<Vec<Restore>> {
+        let live: Vec<_> = std::mem::take(&mut *lock(&self.live)).into_values().collect();
         if self.is_shared && !live.is_empty() {
             // Nothing can use them any more.
             for buffer in live {
@@ -157,7 +143,6 @@ impl Temporaries {
             }
             return Err(outlives_its_graph());
         }
-        live.sort_by_key(|one| Reverse(one.first_use.as_ref().map_or(usize::MAX, |first| first.0)));
         let mut saved = Vec::new();
         for buffer in &live {
             buffer.unwritten.tell_replays(queue, true);
@@ -168,13 +153,13 @@ impl Temporaries {
                 capture::hold(queue, &buffer.resource, is_written);
             }
         }
+        saved.sort_by_key(|&(position, _)| position);
         Ok(saved)
     }
 }
 
-fn position(queue: &Queue) -> Result<CapturePosition> {
-    // SAFETY: the queue keeps its stream alive, and `with` binds its context.
-    queue.slot.with(|| unsafe { queue.slot.driver.capture_position(queue.stream) })
+fn position(queue: &Queue) -> Result<usize> {
+    capture::record(queue, |recording| Ok(recording.list()?.len()))
 }
 
 fn outlives_its_graph() -> Error {
@@ -184,6 +169,10 @@ fn outlives_its_graph() -> Error {
 }
 
 impl Temporary for Place {
+    fn list_id(&self) -> u64 {
+        self.capture_id
+    }
+
     fn capture(&self, queue: &Queue, resource: &Resource, write: bool) -> Result<bool> {
         let Some(own) = self.origin.capture.upgrade().filter(|_| queue.id == self.capture_id)
         else {
@@ -199,12 +188,11 @@ impl Temporary for Place {
             }
             return Ok(false);
         };
-        let State { live, first_uses } = &mut *lock(&own.state);
+        let mut live = lock(&own.live);
         let buffer =
             live.get_mut(&resource.extent.start).expect("it is listed until it is dropped");
         if buffer.is_written.is_none() && buffer.needs_restoring() && !self.is_shared {
-            buffer.first_use = Some((*first_uses, position(queue)?));
-            *first_uses += 1;
+            buffer.first_use = Some(position(queue)?);
         }
         *buffer.is_written.get_or_insert(false) |= write;
         if write {
@@ -227,7 +215,7 @@ impl Temporary for Place {
     fn may_hold_state(&self, resource: &Resource) {
         self.is_scratch.store(true, Ordering::Relaxed);
         if let Some(own) = self.origin.capture.upgrade()
-            && let Some(buffer) = lock(&own.state).live.get_mut(&resource.extent.start)
+            && let Some(buffer) = lock(&own.live).get_mut(&resource.extent.start)
         {
             buffer.may_hold_state = true;
         }
@@ -237,11 +225,11 @@ impl Temporary for Place {
         let Some(own) = self.origin.capture.upgrade().filter(|_| resource.slot.is_usable()) else {
             return;
         };
-        let (mut state, start) = (lock(&own.state), resource.extent.start);
+        let (mut live, start) = (lock(&own.live), resource.extent.start);
         // What was put in it from outside, and what another graph holds, must stay.
         let is_free = Arc::strong_count(resource) == 2 && !resource.was_locked();
-        if is_free && state.live.remove(&start).is_some() {
-            drop(state);
+        if is_free && live.remove(&start).is_some() {
+            drop(live);
             own.arena.lock().free(resource.extent.clone());
         }
     }
@@ -256,7 +244,9 @@ impl Temporary for Place {
     }
 
     fn free(&self, resource: &mut Resource) {
-        self.pieces.outlast(resource);
+        if resource.was_locked() {
+            self.pieces.outlast(resource);
+        }
     }
 }
 

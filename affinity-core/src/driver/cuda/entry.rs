@@ -7,16 +7,18 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::sync::OnceLock;
 
 use cudarc::driver::sys::{
-    CUDA_MEMCPY2D, CUDA_MEMCPY3D, CUDA_MEMCPY3D_PEER, CUdevice, CUdevice_attribute,
-    CUfunction_attribute, CUgraph, CUgraphNode, CUhostFn, CUjit_option, CUmemAccessDesc,
-    CUmemAllocationProp, CUmemLocation, CUmemPool_attribute, CUmemPoolProps, CUpointer_attribute,
-    CUuserObject, CUuuid,
+    CUDA_KERNEL_NODE_PARAMS_st, CUDA_MEMCPY2D, CUDA_MEMCPY3D, CUDA_MEMCPY3D_PEER,
+    CUDA_MEMSET_NODE_PARAMS_st, CUdevice, CUdevice_attribute, CUfunction_attribute, CUhostFn,
+    CUjit_option, CUmemAccessDesc, CUmemAllocationProp, CUmemLocation, CUmemPool_attribute,
+    CUmemPoolProps, CUpointer_attribute, CUuserObject, CUuuid,
 };
 use once_cell::sync::OnceCell;
 
 use crate::base::dylib::{Dylib, function_table};
 use crate::base::versions;
-use crate::driver::{Context, RawEvent, RawFunction, RawGraph, RawModule, RawPool, RawStream};
+use crate::driver::{
+    Context, RawEvent, RawFunction, RawGraph, RawModule, RawNode, RawPool, RawStream, RawTemplate,
+};
 use crate::{Error, ErrorKind, Result};
 
 function_table! {
@@ -78,6 +80,7 @@ function_table! {
         fn cuDeviceGetDefaultMemPool(*mut RawPool, CUdevice) -> u32;
         fn cuMemPoolGetAccess(*mut u32, RawPool, *mut CUmemLocation) -> u32;
         fn cuMemPoolSetAccess(RawPool, *const CUmemAccessDesc, usize) -> u32;
+        fn cuMemHostAlloc(*mut *mut c_void, usize, c_uint) -> u32;
         fn cuMemHostRegister_v2(*mut c_void, usize, c_uint) -> u32;
         fn cuMemHostGetDevicePointer_v2(*mut u64, *mut c_void, c_uint) -> u32;
         fn cuMemHostUnregister(*mut c_void) -> u32;
@@ -98,28 +101,41 @@ function_table! {
         fn cuModuleGetGlobal_v2(*mut u64, *mut usize, RawModule, *const c_char) -> u32;
         fn cuFuncGetAttribute(*mut c_int, CUfunction_attribute, RawFunction) -> u32;
         fn cuFuncSetAttribute(RawFunction, CUfunction_attribute, c_int) -> u32;
+        fn cuOccupancyMaxActiveBlocksPerMultiprocessor(*mut c_int, RawFunction, c_int, usize) -> u32;
         fn cuLaunchKernel(
             RawFunction, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, RawStream,
             *mut *mut c_void, *mut *mut c_void,
         ) -> u32;
         fn cuThreadExchangeStreamCaptureMode(*mut u32) -> u32;
         fn cuStreamBeginCapture_v2(RawStream, u32) -> u32;
-        fn cuStreamEndCapture(RawStream, *mut CUgraph) -> u32;
+        fn cuStreamEndCapture(RawStream, *mut RawTemplate) -> u32;
         fn cuStreamGetCtx(RawStream, *mut Context) -> u32;
         fn cuStreamIsCapturing(RawStream, *mut u32) -> u32;
         fn cuStreamGetCaptureInfo_v2(
-            RawStream, *mut u32, *mut u64, *mut CUgraph, *mut *const CUgraphNode, *mut usize,
+            RawStream, *mut u32, *mut u64, *mut RawTemplate, *mut *const RawNode, *mut usize,
         ) -> u32;
         fn cuUserObjectCreate(*mut CUuserObject, *mut c_void, CUhostFn, c_uint, c_uint) -> u32;
         fn cuUserObjectRelease(CUuserObject, c_uint) -> u32;
-        fn cuGraphRetainUserObject(CUgraph, CUuserObject, c_uint, c_uint) -> u32;
-        fn cuGraphInstantiateWithFlags(*mut RawGraph, CUgraph, u64) -> u32;
-        fn cuGraphAddMemcpyNode(
-            *mut CUgraphNode, CUgraph, *const CUgraphNode, usize, *const CUDA_MEMCPY3D, Context,
+        fn cuGraphRetainUserObject(RawTemplate, CUuserObject, c_uint, c_uint) -> u32;
+        fn cuGraphInstantiateWithFlags(*mut RawGraph, RawTemplate, u64) -> u32;
+        fn cuGraphCreate(*mut RawTemplate, c_uint) -> u32;
+        fn cuGraphAddKernelNode(
+            *mut RawNode, RawTemplate, *const RawNode, usize, *const CUDA_KERNEL_NODE_PARAMS_st,
         ) -> u32;
-        fn cuGraphAddDependencies(CUgraph, *const CUgraphNode, *const CUgraphNode, usize) -> u32;
-        fn cuGraphNodeGetDependentNodes(CUgraphNode, *mut CUgraphNode, *mut usize) -> u32;
-        fn cuGraphDestroy(CUgraph) -> u32;
+        fn cuGraphAddMemsetNode(
+            *mut RawNode, RawTemplate, *const RawNode, usize, *const CUDA_MEMSET_NODE_PARAMS_st, Context,
+        ) -> u32;
+        fn cuGraphAddChildGraphNode(*mut RawNode, RawTemplate, *const RawNode, usize, RawTemplate) -> u32;
+        fn cuGraphExecKernelNodeSetParams(RawGraph, RawNode, *const CUDA_KERNEL_NODE_PARAMS_st) -> u32;
+        fn cuGraphExecMemcpyNodeSetParams(RawGraph, RawNode, *const CUDA_MEMCPY3D, Context) -> u32;
+        fn cuGraphExecMemsetNodeSetParams(RawGraph, RawNode, *const CUDA_MEMSET_NODE_PARAMS_st, Context) -> u32;
+        fn cuGraphGetRootNodes(RawTemplate, *mut RawNode, *mut usize) -> u32;
+        fn cuGraphAddMemcpyNode(
+            *mut RawNode, RawTemplate, *const RawNode, usize, *const CUDA_MEMCPY3D, Context,
+        ) -> u32;
+        fn cuGraphAddDependencies(RawTemplate, *const RawNode, *const RawNode, usize) -> u32;
+        fn cuGraphNodeGetDependentNodes(RawNode, *mut RawNode, *mut usize) -> u32;
+        fn cuGraphDestroy(RawTemplate) -> u32;
         fn cuGraphLaunch(RawGraph, RawStream) -> u32;
         fn cuGraphExecDestroy(RawGraph) -> u32;
     }
@@ -137,8 +153,9 @@ function_table! {
 function_table! {
     /// What knows that a graph's edges can carry data, from CUDA 12.3 on.
     pub(super) struct EdgeData {
+        fn cuGraphAddDependencies_v2(RawTemplate, *const RawNode, *const RawNode, *const c_void, usize) -> u32;
         fn cuGraphNodeGetDependentNodes_v2(
-            CUgraphNode, *mut CUgraphNode, *mut c_void, *mut usize,
+            RawNode, *mut RawNode, *mut c_void, *mut usize,
         ) -> u32;
     }
 }

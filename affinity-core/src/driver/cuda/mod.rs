@@ -6,8 +6,8 @@
 
 mod copy;
 mod entry;
+mod graph;
 mod image;
-mod insert;
 mod query;
 mod user_object;
 
@@ -18,8 +18,9 @@ use cudarc::driver::sys;
 
 use super::shape::Shape;
 use super::{
-    Allocation, CaptureMode, Context, Driver, FunctionInfo, Launch, Pattern, Place, Properties,
-    RawEvent, RawFunction, RawGraph, RawModule, RawPool, RawStream, code,
+    Allocation, CaptureMode, Context, Driver, Edge, FunctionInfo, Launch, Node, Pattern, Place,
+    Properties, RawEvent, RawFunction, RawGraph, RawModule, RawNode, RawPool, RawStream,
+    RawTemplate, code,
 };
 use crate::{Error, ErrorKind, Result};
 pub(crate) use entry::Cuda;
@@ -331,6 +332,13 @@ impl Driver for Cuda {
         unsafe { call!(self.cuMemUnmap(address, bytes)) }
     }
 
+    fn allocate_host(&self, bytes: usize) -> Result<Option<*mut u8>> {
+        match unsafe { answer!(self.cuMemHostAlloc(bytes, 0)) } {
+            Err(error) if error.driver_code().is_some_and(code::is_no_host_register) => Ok(None),
+            start => unless(code::OUT_OF_MEMORY, start.map(<*mut _>::cast)),
+        }
+    }
+
     unsafe fn register_host(&self, host: *mut u8, bytes: usize) -> Result<()> {
         let flags = sys::CU_MEMHOSTREGISTER_PORTABLE | sys::CU_MEMHOSTREGISTER_DEVICEMAP;
         unsafe { call!(self.cuMemHostRegister_v2(host.cast(), bytes, flags)) }
@@ -405,9 +413,10 @@ impl Driver for Cuda {
         unsafe { call!(self.cuFuncSetAttribute(function, limit, bytes.cast_signed())) }
     }
 
-    unsafe fn launch(&self, launch: &mut Launch<'_>, stream: RawStream) -> Result<()> {
+    unsafe fn launch(&self, launch: &Launch<'_>, stream: RawStream) -> Result<()> {
         let ([bx, by, bz], [tx, ty, tz]) = (launch.blocks, launch.threads);
-        let (function, parameters) = (launch.function, launch.parameters.as_mut_ptr());
+        let (function, parameters) =
+            (launch.function, launch.parameters.as_ptr().cast_mut().cast());
         unsafe {
             call!(self.cuLaunchKernel(
                 function,
@@ -425,17 +434,21 @@ impl Driver for Cuda {
         }
     }
 
+    unsafe fn occupancy(&self, function: RawFunction, threads: u32, shared: u32) -> Result<usize> {
+        let (threads, shared) = (threads.cast_signed(), shared as usize);
+        unsafe {
+            answer!(self.cuOccupancyMaxActiveBlocksPerMultiprocessor(function, threads, shared))
+        }
+        .map(|blocks| blocks.unsigned_abs() as usize)
+    }
+
     unsafe fn begin_capture(&self, stream: RawStream) -> Result<()> {
         unsafe { call!(self.cuStreamBeginCapture_v2(stream, CaptureMode::RELAXED.0)) }
     }
 
-    unsafe fn end_capture(&self, stream: RawStream) -> Result<RawGraph> {
-        let mut graph = null_mut();
-        unsafe { call!(self.cuStreamEndCapture(stream, &raw mut graph)) }?;
-        let ready = unsafe { answer!(self.cuGraphInstantiateWithFlags(graph, 0)) };
-        // The instantiated graph does not need its template, and is good whatever becomes of it.
-        unsafe { (self.cuGraphDestroy)(graph) };
-        ready
+    unsafe fn end_capture(&self, stream: RawStream) -> Result<RawTemplate> {
+        let mut graph = RawTemplate(0);
+        unsafe { call!(self.cuStreamEndCapture(stream, &raw mut graph)) }.map(|()| graph)
     }
 
     unsafe fn is_capturing(&self, stream: RawStream) -> Result<bool> {
@@ -448,17 +461,12 @@ impl Driver for Cuda {
         Ok(unsafe { self.capture(stream) }?.map(|(id, _)| id))
     }
 
-    unsafe fn capture_position(&self, stream: RawStream) -> Result<super::CapturePosition> {
-        unsafe { self.last_nodes(stream) }.map(|(_, position)| position)
+    unsafe fn capture_tails(&self, stream: RawStream) -> Result<Vec<RawNode>> {
+        unsafe { self.tails(stream) }.map(|(_, tails)| tails)
     }
 
-    unsafe fn insert_copy(
-        &self,
-        position: &super::CapturePosition,
-        copy: super::DeviceCopy,
-        stream: RawStream,
-    ) -> Result<()> {
-        unsafe { self.insert(position, copy, stream) }
+    unsafe fn capture_dependents(&self, stream: RawStream, of: &[RawNode]) -> Result<Vec<RawNode>> {
+        unsafe { self.dependents(stream, of) }
     }
 
     unsafe fn give_to_capture(&self, stream: RawStream, value: Box<dyn Send + Sync>) -> Result<()> {
@@ -469,6 +477,34 @@ impl Driver for Cuda {
             )
         };
         unsafe { self.give_to_graph(self.capture(stream)?.ok_or_else(ended)?.1, value) }
+    }
+
+    fn has_programmatic_edges(&self) -> bool {
+        self.edge_data.is_some()
+    }
+
+    fn create_template(&self) -> Result<RawTemplate> {
+        unsafe { answer!(self.cuGraphCreate(0)) }
+    }
+
+    unsafe fn add_node(&self, template: RawTemplate, node: &Node<'_>) -> Result<RawNode> {
+        unsafe { self.add(template, node) }
+    }
+
+    unsafe fn add_edges(&self, template: RawTemplate, edges: &[Edge]) -> Result<()> {
+        unsafe { self.connect(template, edges) }
+    }
+
+    unsafe fn destroy_template(&self, template: RawTemplate) -> Result<()> {
+        unsafe { call!(self.cuGraphDestroy(template)) }
+    }
+
+    unsafe fn instantiate(&self, template: RawTemplate) -> Result<RawGraph> {
+        unsafe { answer!(self.cuGraphInstantiateWithFlags(template, 0)) }
+    }
+
+    unsafe fn patch_node(&self, graph: RawGraph, at: RawNode, node: &Node<'_>) -> Result<()> {
+        unsafe { self.patch(graph, at, node) }
     }
 
     unsafe fn launch_graph(&self, graph: RawGraph, stream: RawStream) -> Result<()> {

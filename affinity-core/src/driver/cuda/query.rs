@@ -36,6 +36,7 @@ pub(super) fn properties(api: &Api, device: CUdevice) -> Result<Properties> {
         uuid: bytemuck::cast(uuid.bytes),
         pci_address: text(&pci_address),
         capability: api.capability(device)?,
+        multiprocessors: size(Of::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
         has_pools: number(Of::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0,
         reads_pageable: number(Of::CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS)? != 0,
         max_blocks: [

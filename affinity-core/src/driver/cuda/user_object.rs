@@ -3,10 +3,8 @@
 use std::ffi::c_void;
 use std::ptr::null_mut;
 
-use cudarc::driver::sys::CUgraph;
-
 use super::entry::{Cuda, answer, call};
-use crate::driver::RawStream;
+use crate::driver::{RawStream, RawTemplate};
 use crate::{Error, ErrorKind, Result};
 
 /// `CU_USER_OBJECT_NO_DESTRUCTOR_SYNC`, which is the only choice.
@@ -21,8 +19,8 @@ impl Cuda {
     ///
     /// # Safety
     /// The seam's contract.
-    pub(super) unsafe fn capture(&self, stream: RawStream) -> Result<Option<(u64, CUgraph)>> {
-        let (mut status, mut id, mut graph) = (0, 0, null_mut());
+    pub(super) unsafe fn capture(&self, stream: RawStream) -> Result<Option<(u64, RawTemplate)>> {
+        let (mut status, mut id, mut graph) = (0, 0, RawTemplate(0));
         // SAFETY: the stream is live, and the last two answers may be left out.
         unsafe {
             call!(self.cuStreamGetCaptureInfo_v2(
@@ -46,7 +44,7 @@ impl Cuda {
 
     /// # Safety
     /// The graph is live, and the value's drop makes no driver call.
-    pub(super) unsafe fn give_to_graph(&self, graph: CUgraph, value: Value) -> Result<()> {
+    pub(super) unsafe fn give_to_graph(&self, graph: RawTemplate, value: Value) -> Result<()> {
         unsafe extern "C" fn destroy(value: *mut c_void) {
             // SAFETY: the driver calls this once, with the pointer below.
             drop(unsafe { Box::from_raw(value.cast::<Value>()) });

@@ -6,7 +6,7 @@ use crate::Result;
 use crate::driver::Access;
 use crate::driver::host::HostWork;
 use crate::driver::shape::Shape;
-use crate::driver::{Place, RawStream};
+use crate::driver::{DeviceCopy, Place, RawStream};
 
 pub(super) const MAX_PITCH: usize = (1 << 31) - 1;
 
@@ -28,6 +28,16 @@ fn side(world: &World, place: Place, pitch: usize, shape: Shape, write: bool) ->
         Place::Host(host) => Side::Known(access(host as u64)),
         Place::Device(address) | Place::Peer(address, _) => Side::Known(access(address)),
     }
+}
+
+/// The work of a graph's copy.
+pub(super) fn on_device(DeviceCopy { to, from, bytes }: DeviceCopy) -> HostWork {
+    let accesses =
+        [(to, true), (from, false)].map(|(address, write)| Access { address, bytes, write });
+    HostWork::new("cuMemcpyDtoDAsync", accesses, |memory| {
+        let to = memory.slice_mut::<u8>();
+        to.copy_from_slice(memory.slice());
+    })
 }
 
 /// # Safety

@@ -1,9 +1,8 @@
 //! What `kernel/simulated` needs of the simulator.
 
-use super::{CURRENT, calls, enter, symbols, world};
+use super::{calls, enter, symbols, world};
 use crate::base::env;
-use crate::driver::host::HostWork;
-use crate::driver::{RawModule, RawStream};
+use crate::driver::RawModule;
 use crate::nvrtc::program::{Compiled, Program};
 use crate::{Error, ErrorKind, Result};
 
@@ -13,12 +12,6 @@ pub(crate) fn skip_compiling(program: &Program<'_>) -> Result<Compiled> {
     // Options can define names too.
     let text = format!("{}\n{}", program.options.join(" "), program.main.1);
     Ok(Compiled::of_image(text.into_bytes().into()))
-}
-
-/// Queues the work of the launch that this thread has just made, as a part of that call.
-pub(crate) fn follow_launch(stream: RawStream, work: HostWork) -> Result<()> {
-    let gpu = CURRENT.get().0 - 1;
-    world().enqueue(gpu, None, stream.0, work).map(drop)
 }
 
 /// Gives memory to a variable that a module may have, under its name in C++ or its symbol.

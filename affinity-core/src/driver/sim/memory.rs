@@ -32,8 +32,8 @@ pub(super) struct Block {
     freed_after: u64,
     /// Whether its release gives memory back. A block that took its place may have that.
     pub(super) is_charged: bool,
-    /// It is a module's variable, which is never freed.
-    in_module: bool,
+    /// It lasts as long as its context, as a module's variable does.
+    is_permanent: bool,
     touches: Vec<PendingAccess>,
 }
 
@@ -77,7 +77,7 @@ impl Block {
             freed: false,
             freed_after: 0,
             is_charged: gpu.is_some(),
-            in_module: false,
+            is_permanent: false,
             touches: Vec::new(),
         }
     }
@@ -95,7 +95,7 @@ impl Block {
 
     pub(super) fn describe(&self) -> Option<String> {
         match self.gpu {
-            _ if self.freed || self.in_module => None,
+            _ if self.freed || self.is_permanent => None,
             Some(gpu) => Some(format!("{} bytes of memory on device {gpu}", self.bytes)),
             None => Some(format!("{} bytes of pinned memory", self.bytes)),
         }
@@ -238,7 +238,7 @@ impl World {
     ) -> Result<u64> {
         let address = self.allocate(gpu, bytes.max(1), None)?;
         if let Some(block) = self.blocks.get_mut(&address) {
-            block.in_module = true;
+            block.is_permanent = true;
             // SAFETY: the block was just allocated with at least this size.
             unsafe { block.data_up_to(bytes).write_bytes(if zeroed { 0 } else { POISON }, bytes) };
         }
@@ -296,6 +296,15 @@ impl World {
         }
         self.blocks.insert(address, Block::of(None, data, bytes, None));
         Ok(())
+    }
+
+    /// Pinned memory that is never freed.
+    pub(super) fn allocate_host(&mut self, bytes: usize) -> Option<*mut u8> {
+        let data = (!self.system.no_host_register).then(|| vec![0; bytes].leak().as_mut_ptr())?;
+        let mut block = Block::of(None, data, bytes, None);
+        block.is_permanent = true;
+        self.blocks.insert(data as u64, block);
+        Some(data)
     }
 
     /// The start of the block that holds all of an access.

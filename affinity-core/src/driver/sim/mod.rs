@@ -6,6 +6,7 @@
 
 pub(crate) mod calls;
 mod copy;
+mod graphs;
 pub(crate) mod kernels;
 mod memory;
 mod objects;
@@ -89,10 +90,18 @@ enum Mapping {
 enum Object {
     Pool,
     Module(Vec<u8>),
-    Function { shared: u32 },
+    /// It `waits` if its first instruction waits for the kernel before it.
+    Function {
+        shared: u32,
+        waits: bool,
+    },
     Event(schedule::Event),
-    Graph(Vec<schedule::Node>),
-    Handle { name: &'static str, busy: bool },
+    Template(graphs::Graph),
+    Graph(graphs::Graph),
+    Handle {
+        name: &'static str,
+        busy: bool,
+    },
 }
 
 #[derive(Default)]
@@ -156,6 +165,7 @@ impl World {
         let objects = self.objects.values().filter_map(|(gpu, object)| match object {
             Object::Pool | Object::Module(_) | Object::Function { .. } => None,
             Object::Event(_) => Some(format!("an event on device {gpu}")),
+            Object::Template(_) => Some(format!("the template of a graph on device {gpu}")),
             Object::Graph(_) => Some(format!("a graph on device {gpu}")),
             Object::Handle { name, .. } => Some(format!("a handle from {name} on device {gpu}")),
         });

@@ -3,9 +3,8 @@
 use super::schedule::{Event, Node};
 use super::{Object, Sim, World, enter, world};
 use crate::Result;
-use crate::driver::Access;
-use crate::driver::RawStream;
 use crate::driver::host::{Host, HostWork, NextLaunch};
+use crate::driver::{Access, Launch, RawStream};
 
 /// A part of an object, if that is of this kind.
 macro_rules! pick {
@@ -76,7 +75,28 @@ impl World {
         gpu: usize,
         handle: usize,
     ) -> Result<&mut u32> {
-        self.object(call, Some(gpu), handle, pick!(Function { shared } => shared))
+        self.object(call, Some(gpu), handle, pick!(Function { shared, .. } => shared))
+    }
+
+    /// Checks a launch. Gives its work, and whether its kernel waits for the one before it.
+    pub(super) fn launched(
+        &mut self,
+        call: &str,
+        gpu: usize,
+        launch: &Launch<'_>,
+    ) -> Result<(HostWork, bool)> {
+        if launch.shared > *self.shared_limit(call, gpu, launch.function.0)? {
+            return Err(
+                self.refuse(call, "it asks for more shared memory than the kernel was allowed")
+            );
+        }
+        let waits = *self.object(
+            call,
+            Some(gpu),
+            launch.function.0,
+            pick!(Function { waits, .. } => waits),
+        )?;
+        Ok((launch.simulated.expect("a simulated slot's kernels have work").clone(), waits))
     }
 
     /// What a live module was loaded from.
@@ -125,7 +145,7 @@ impl Host for Sim {
         if shared.iter().any(is_mapped) && world.stream(name, gpu, stream.0)?.capture.is_some() {
             return Err(world.refuse(name, "NCCL cannot register mapped memory for a graph"));
         }
-        world.enqueue_node(gpu, stream.0, Node::Collective(name, next_launch))
+        world.enqueue_node(gpu, stream.0, Node::Collective(name, shared.to_vec(), next_launch))
     }
 
     fn create_object(&self, name: &'static str) -> Result<usize> {

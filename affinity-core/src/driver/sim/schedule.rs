@@ -52,14 +52,13 @@ pub(super) struct Stream {
 #[derive(Clone)]
 pub(super) enum Node {
     Work(HostWork),
-    Collective(&'static str, NextLaunch),
+    Collective(&'static str, Vec<Access>, NextLaunch),
 }
 
 #[derive(Default)]
 pub(super) struct Capture {
     pub(super) id: u64,
     pub(super) work: Vec<Node>,
-    /// Work that does nothing but hold a value. It goes last, so that a pending launch holds that too.
     pub(super) user_objects: Vec<Node>,
 }
 
@@ -206,12 +205,12 @@ impl World {
 
     /// [`World::enqueue`] for any part of a graph.
     pub(super) fn enqueue_node(&mut self, gpu: usize, stream: usize, node: Node) -> Result<()> {
-        let (name, next_launch) = match node {
+        let (name, accesses, next_launch) = match node {
             Node::Work(work) => return self.enqueue(gpu, None, stream, work).map(drop),
-            Node::Collective(name, next_launch) => (name, next_launch),
+            Node::Collective(name, accesses, next_launch) => (name, accesses, next_launch),
         };
         if let Some(capture) = &mut self.stream(name, gpu, stream)?.capture {
-            capture.work.push(Node::Collective(name, next_launch));
+            capture.work.push(Node::Collective(name, accesses, next_launch));
             return Ok(());
         }
         let Collective { before, is_open, after } = next_launch();

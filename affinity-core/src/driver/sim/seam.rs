@@ -2,7 +2,8 @@
 
 use std::ffi::CStr;
 
-use super::objects::{destroy, pick};
+use super::graphs::{self, Graph};
+use super::objects::destroy;
 use super::schedule::{Capture, Event, Node, Point, Step, block_until};
 use super::{
     CAPTURE_MODE, CURRENT, FOREIGN, Mapping, Object, Sim, calls, copy, enter, symbols, world,
@@ -11,9 +12,9 @@ use crate::driver::Access;
 use crate::driver::host::{Host, HostWork};
 use crate::driver::shape::Shape;
 use crate::driver::{
-    Allocation, CaptureMode, CapturePosition, Context, DeviceCopy, Driver, FunctionInfo, Launch,
-    Pattern, Place, Properties, RawEvent, RawFunction, RawGraph, RawModule, RawPool, RawStream,
-    code,
+    self, Allocation, CaptureMode, Context, Driver, Edge, FunctionInfo, Launch, Pattern, Place,
+    Properties, RawEvent, RawFunction, RawGraph, RawModule, RawNode, RawPool, RawStream,
+    RawTemplate, code,
 };
 use crate::{Error, Result};
 
@@ -35,6 +36,13 @@ fn synchronize(
     let mut world = block_until(world, &goals);
     world.shrink_pools(gpu);
     world.check_fault(gpu)
+}
+
+/// The nodes of a stream's capture, which is a chain.
+fn captured(stream: RawStream) -> Result<std::ops::Range<usize>> {
+    let (mut world, gpu) = enter("cuStreamGetCaptureInfo")?;
+    let capture = world.stream("cuStreamGetCaptureInfo", gpu, stream.0)?.capture.as_ref();
+    Ok(0..capture.map_or(0, |capture| capture.work.len()))
 }
 
 impl Driver for Sim {
@@ -87,6 +95,7 @@ impl Driver for Sim {
             uuid: (gpu as u128).to_be_bytes(),
             pci_address: format!("0000:{gpu:02x}:00.0"),
             capability: (9, 0),
+            multiprocessors: 132,
             has_pools: !system.no_pools,
             reads_pageable: system.pageable_access,
             max_blocks: [(1 << 31) - 1, 65535, 65535],
@@ -373,6 +382,10 @@ impl Driver for Sim {
         enter("cuMemUnmap").and_then(|(mut world, gpu)| world.unmap(gpu, address, bytes))
     }
 
+    fn allocate_host(&self, bytes: usize) -> Result<Option<*mut u8>> {
+        enter("cuMemHostAlloc").map(|(mut world, _)| world.allocate_host(bytes))
+    }
+
     unsafe fn register_host(&self, host: *mut u8, bytes: usize) -> Result<()> {
         enter("cuMemHostRegister")?.0.pin(host, bytes)
     }
@@ -396,17 +409,7 @@ impl Driver for Sim {
         count: usize,
         stream: RawStream,
     ) -> Result<()> {
-        fn filling<T: bytemuck::Pod + Send + Sync>(to: u64, value: T, count: usize) -> HostWork {
-            HostWork::new("cuMemsetAsync", [writing(to, count * size_of::<T>())], move |memory| {
-                memory.slice_mut().fill(value);
-            })
-        }
-        let work = match value {
-            Pattern::U8(value) => filling(to, value, count),
-            Pattern::U16(value) => filling(to, value, count),
-            Pattern::U32(value) => filling(to, value, count),
-        };
-        self.enqueue(stream, work)
+        self.enqueue(stream, graphs::memset(to, value, count))
     }
 
     unsafe fn copy(&self, to: Place, from: Place, shape: Shape, stream: RawStream) -> Result<()> {
@@ -423,8 +426,12 @@ impl Driver for Sim {
     unsafe fn find_function(&self, module: RawModule, name: &CStr) -> Result<Option<RawFunction>> {
         let (mut world, gpu) = enter("cuModuleGetFunction")?;
         let image = world.image("cuModuleGetFunction", gpu, module.0)?;
+        let function = Object::Function {
+            shared: DEFAULT_SHARED,
+            waits: symbols::mentions(image, "griddepcontrol"),
+        };
         Ok(symbols::may_define(image, &name.to_string_lossy())
-            .then(|| RawFunction(world.create(gpu, Object::Function { shared: DEFAULT_SHARED }))))
+            .then(|| RawFunction(world.create(gpu, function))))
     }
 
     unsafe fn function_names(&self, module: RawModule) -> Result<Vec<String>> {
@@ -448,16 +455,15 @@ impl Driver for Sim {
         world.shared_limit("cuFuncSetAttribute", gpu, function.0).map(|limit| *limit = bytes)
     }
 
-    /// It checks the launch, whose work [`kernels::follow_launch`](super::kernels::follow_launch) then queues.
-    unsafe fn launch(&self, launch: &mut Launch<'_>, _: RawStream) -> Result<()> {
-        const CALL: &str = "cuLaunchKernel";
-        let (mut world, gpu) = enter(CALL)?;
-        if launch.shared > *world.shared_limit(CALL, gpu, launch.function.0)? {
-            return Err(
-                world.refuse(CALL, "it asks for more shared memory than the kernel was allowed")
-            );
-        }
-        Ok(())
+    unsafe fn launch(&self, launch: &Launch<'_>, stream: RawStream) -> Result<()> {
+        let (mut world, gpu) = enter("cuLaunchKernel")?;
+        let (work, _) = world.launched("cuLaunchKernel", gpu, launch)?;
+        world.enqueue(gpu, None, stream.0, work).map(drop)
+    }
+
+    unsafe fn occupancy(&self, _: RawFunction, threads: u32, _: u32) -> Result<usize> {
+        enter("cuOccupancyMaxActiveBlocksPerMultiprocessor")
+            .map(|_| (2048 / threads).min(32) as usize)
     }
 
     unsafe fn begin_capture(&self, stream: RawStream) -> Result<()> {
@@ -469,11 +475,11 @@ impl Driver for Sim {
             .map(|stream| stream.capture = Some(capture))
     }
 
-    unsafe fn end_capture(&self, stream: RawStream) -> Result<RawGraph> {
+    unsafe fn end_capture(&self, stream: RawStream) -> Result<RawTemplate> {
         let (mut world, gpu) = enter("cuStreamEndCapture")?;
         match world.stream("cuStreamEndCapture", gpu, stream.0)?.capture.take() {
-            Some(Capture { work, user_objects, .. }) => {
-                Ok(RawGraph(world.create(gpu, Object::Graph([work, user_objects].concat()))))
+            Some(capture) => {
+                Ok(RawTemplate(world.create(gpu, Object::Template(Graph::of_capture(capture)))))
             }
             None => Err(world.refuse("cuStreamEndCapture", "the stream is not being captured")),
         }
@@ -490,28 +496,13 @@ impl Driver for Sim {
         Ok(stream.capture.as_ref().map(|capture| capture.id))
     }
 
-    unsafe fn capture_position(&self, stream: RawStream) -> Result<CapturePosition> {
-        let (mut world, gpu) = enter("cuStreamGetCaptureInfo")?;
-        let capture = world.stream("cuStreamGetCaptureInfo", gpu, stream.0)?.capture.as_ref();
-        let last = capture.and_then(|capture| capture.work.len().checked_sub(1));
-        Ok(CapturePosition(last.into_iter().collect()))
+    unsafe fn capture_tails(&self, stream: RawStream) -> Result<Vec<RawNode>> {
+        Ok(captured(stream)?.last().map(RawNode).into_iter().collect())
     }
 
-    unsafe fn insert_copy(
-        &self,
-        CapturePosition(before): &CapturePosition,
-        DeviceCopy { to, from, bytes }: DeviceCopy,
-        stream: RawStream,
-    ) -> Result<()> {
-        // SAFETY: the caller's duties are the same.
-        unsafe {
-            self.copy(Place::Device(to), Place::Device(from), Shape::contiguous(bytes), stream)
-        }?;
-        if let Some(capture) = world().streams.get_mut(&stream.0).and_then(|it| it.capture.as_mut())
-        {
-            capture.work[before[0] + 1..].rotate_right(1);
-        }
-        Ok(())
+    unsafe fn capture_dependents(&self, stream: RawStream, of: &[RawNode]) -> Result<Vec<RawNode>> {
+        let next = of.first().map_or(0, |node| node.0 + 1);
+        Ok(captured(stream)?.nth(next).map(RawNode).into_iter().collect())
     }
 
     unsafe fn give_to_capture(&self, stream: RawStream, value: Box<dyn Send + Sync>) -> Result<()> {
@@ -524,11 +515,47 @@ impl Driver for Sim {
         Ok(())
     }
 
+    fn has_programmatic_edges(&self) -> bool {
+        true
+    }
+
+    fn create_template(&self) -> Result<RawTemplate> {
+        let (mut world, gpu) = enter("cuGraphCreate")?;
+        Ok(RawTemplate(world.create(gpu, Object::Template(Graph::default()))))
+    }
+
+    unsafe fn add_node(&self, template: RawTemplate, node: &driver::Node<'_>) -> Result<RawNode> {
+        enter("cuGraphAddNode").and_then(|(mut world, gpu)| world.add_node(gpu, template.0, node))
+    }
+
+    unsafe fn add_edges(&self, template: RawTemplate, edges: &[Edge]) -> Result<()> {
+        let (mut world, gpu) = enter("cuGraphAddDependencies")?;
+        edges.iter().try_for_each(|edge| world.add_edge(gpu, template.0, edge))
+    }
+
+    unsafe fn destroy_template(&self, template: RawTemplate) -> Result<()> {
+        destroy("cuGraphDestroy", template.0)
+    }
+
+    unsafe fn instantiate(&self, template: RawTemplate) -> Result<RawGraph> {
+        let (mut world, gpu) = enter("cuGraphInstantiate")?;
+        let graph = world.template("cuGraphInstantiate", gpu, template.0)?.clone();
+        Ok(RawGraph(world.create(gpu, Object::Graph(graph))))
+    }
+
+    unsafe fn patch_node(
+        &self,
+        graph: RawGraph,
+        at: RawNode,
+        node: &driver::Node<'_>,
+    ) -> Result<()> {
+        let (mut world, gpu) = enter("cuGraphExecNodeSetParams")?;
+        world.patch_node(gpu, graph.0, at, node)
+    }
+
     unsafe fn launch_graph(&self, graph: RawGraph, stream: RawStream) -> Result<()> {
-        let (mut world, gpu) = enter("cuGraphLaunch")?;
-        let nodes =
-            world.object("cuGraphLaunch", Some(gpu), graph.0, pick!(Graph(nodes) => nodes))?;
-        nodes.clone().into_iter().try_for_each(|node| world.enqueue_node(gpu, stream.0, node))
+        enter("cuGraphLaunch")
+            .and_then(|(mut world, gpu)| world.launch_graph(gpu, graph.0, stream.0))
     }
 
     unsafe fn destroy_graph(&self, graph: RawGraph) -> Result<()> {

@@ -10,10 +10,10 @@ use crate::driver::RawModule;
 use crate::driver::sim::kernels::{create_stand_in, create_variables, skip_compiling};
 use crate::kernel::build::Build;
 use crate::kernel::globals::{Global, Globals};
-use crate::kernel::ptx::Listing;
 use crate::kernel::source::{Form, Source};
 use crate::nvrtc::compiler::Compiler;
 use crate::nvrtc::program::{Compiled, Program};
+use crate::ptx::listing::Listing;
 use crate::{Error, ErrorKind, Result};
 
 /// What the simulator loads in place of compiled code, or `None` on a GPU.

@@ -8,8 +8,9 @@ use super::code::{Code, Module};
 use super::interpreted::Launch;
 use crate::context::slot::Slot;
 use crate::driver::host::{HostMemory, HostWork};
-use crate::driver::sim::kernels::{compares_host_bodies, follow_launch, instruction_limit};
+use crate::driver::sim::kernels::{compares_host_bodies, instruction_limit};
 use crate::kernel::arguments::Arg;
+use crate::kernel::build::Build;
 use crate::kernel::globals::Globals;
 use crate::kernel::grid::Grid;
 use crate::kernel::signature::{self, Param};
@@ -25,18 +26,17 @@ impl Switch {
         Self(slot.driver.host().is_some())
     }
 
-    /// Makes the driver `call` of a launch. On the simulator, it also queues the launch's work.
+    /// What a launch does on the simulator, or `None` on a GPU.
     #[inline]
-    pub(in crate::kernel) fn launch<const N: usize>(
+    pub(in crate::kernel) fn work<const N: usize>(
         &self,
         kernel: &'static Kernel,
         queue: &Queue,
         grid: &Grid,
         args: &[Arg<'_, N>],
         globals: &Globals,
-        mut call: impl FnMut() -> Result<()>,
-    ) -> Result<()> {
-        if self.0 { kernel.simulate(queue, grid, args, globals, &mut call) } else { call() }
+    ) -> Result<Option<Box<HostWork>>> {
+        if self.0 { kernel.simulate(queue, grid, args, globals).map(Some) } else { Ok(None) }
     }
 }
 
@@ -66,6 +66,12 @@ impl Kernel {
         (self.checks.races, self.checks.barriers) = (!races, !barriers);
     }
 
+    /// The code that the simulator has run for it, if any.
+    pub(in crate::kernel) fn build(&self, slot: &Slot) -> Option<&Build> {
+        slot.driver.host().and(self.decoded.get())?;
+        self.module.code(self.source, slot).ok().map(|code| &code.build)
+    }
+
     #[cold]
     fn simulate<const N: usize>(
         &'static self,
@@ -73,14 +79,14 @@ impl Kernel {
         grid: &Grid,
         args: &[Arg<'_, N>],
         globals: &Globals,
-        call: &mut dyn FnMut() -> Result<()>,
-    ) -> Result<()> {
+    ) -> Result<Box<HostWork>> {
         let (given, mut accesses) = Given::all(args);
         accesses.extend(globals.uses().map(|usage| usage.access()));
         let is_image = matches!(self.source.form, Form::Image(_));
         let wants_code = self.body.is_none() || compares_host_bodies()? && !is_image;
-        let launch =
-            wants_code.then(|| self.interpreted(queue.slot, grid, &given, globals)).transpose()?;
+        let launch = wants_code
+            .then(|| queue.slot.with(|| self.interpreted(queue.slot, grid, &given, globals)))
+            .transpose()?;
         // A host body is handed every variable.
         for found in globals.found.iter().filter(|_| self.body.is_some()) {
             found.memory.as_ref().map_err(Error::duplicate)?;
@@ -100,7 +106,7 @@ impl Kernel {
                 (None, body) => body.into_iter().for_each(|body| body(memory)),
             }
         });
-        call().and_then(|()| follow_launch(queue.stream, work))
+        Ok(Box::new(work))
     }
 
     /// Readies a launch of its own code on a slot, whose context is current.

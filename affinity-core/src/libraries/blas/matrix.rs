@@ -99,7 +99,7 @@ impl<const N: usize, S: Active> Blas<'_, N, S> {
         let (alpha, beta) = (pointer(&alpha), pointer(&beta));
         let (name, gemv) = by_precision!(T, Api, cublasSgemv_v2, cublasDgemv_v2);
         let uses = [a.read_by(self.gpu)?, x.read_by(self.gpu)?, y.written_by(self.gpu)?];
-        self.submit(uses, |object, uses| {
+        self.submit((name, product), uses, |object, uses| {
             let (op, m, n, lda) = (matrix.operation(), matrix.line, matrix.lines, matrix.leading);
             // SAFETY: `check` has fitted the shape to the three buffers.
             let native = |api: &Api, raw| unsafe {
@@ -218,7 +218,7 @@ impl<const N: usize, S: Active> Blas<'_, N, S> {
                 ),
             }
         };
-        self.submit(uses, |object, uses| {
+        self.submit((name, (product, ty, c_ty)), uses, |object, uses| {
             object.run(name, uses, native, stand_in!(super::host::gemm::<T, C>, &product))
         })
     }

@@ -115,14 +115,20 @@ impl<'a, const N: usize, S> Blas<'a, N, S> {
         POOL.lend(self.gpu, |handle, raw| body(handle.in_mode(self.mode)?.raw as _, raw))
     }
 
+    /// `arguments` are all that decides the call's work, but for its buffers.
     #[inline]
-    fn submit<const K: usize, R>(
+    fn submit<const K: usize>(
         &self,
+        (name, arguments): (&'static str, impl std::hash::Hash),
         uses: [Use<'_>; K],
-        operation: impl FnOnce(&Object<Api>, &[Use<'_>]) -> Result<R>,
-    ) -> Result<R> {
+        operation: impl Fn(&Object<Api>, &[Use<'_>]) -> Result<()>,
+    ) -> Result<()> {
         let queue = self.gpu.queue();
-        POOL.lease(queue)?
-            .submit(queue, uses, |handle, uses| operation(handle.in_mode(self.mode)?, uses))
+        POOL.lease(queue)?.submit_repeatable(
+            queue,
+            (name, (arguments, self.mode)),
+            uses,
+            |handle, uses| operation(handle.in_mode(self.mode)?, uses),
+        )
     }
 }

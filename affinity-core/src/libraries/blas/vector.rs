@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::{Api, Blas};
+use super::{Api, Blas, POOL};
 use crate::libraries::element::{by_precision, pointer};
 use crate::libraries::host::stand_in;
 use crate::libraries::shape::{exactly, int};
@@ -29,7 +29,7 @@ impl<const N: usize, S> Blas<'_, N, S> {
         let (name, axpy) = by_precision!(T, Api, cublasSaxpy_v2, cublasDaxpy_v2);
         // SAFETY: both vectors have `n` elements.
         let native = |api: &Api, raw| unsafe { axpy(api)(raw, n, pointer(&alpha), from, 1, to, 1) };
-        self.submit(uses, |object, uses| {
+        self.submit((name, alpha.widen().to_bits()), uses, |object, uses| {
             object.run(name, uses, native, stand_in!(super::host::axpy, alpha))
         })
     }
@@ -47,7 +47,7 @@ impl<const N: usize, S> Blas<'_, N, S> {
         let (name, scal) = by_precision!(T, Api, cublasSscal_v2, cublasDscal_v2);
         // SAFETY: the vector has `n` elements.
         let native = |api: &Api, raw| unsafe { scal(api)(raw, n, pointer(&alpha), address, 1) };
-        self.submit(uses, |object, uses| {
+        self.submit((name, alpha.widen().to_bits()), uses, |object, uses| {
             object.run(name, uses, native, stand_in!(super::host::scal, alpha))
         })
     }
@@ -76,8 +76,13 @@ impl<const N: usize, S> Blas<'_, N, S> {
         // SAFETY: both vectors have `n` elements, and `result` has room for a `T` and outlives the wait below.
         let native =
             |api: &Api, raw| unsafe { dot(api)(raw, n, x.address(), 1, y.address(), 1, target) };
-        self.submit(uses, |object, uses| {
-            let queued = object.run(name, uses, native, stand_in!(super::host::dot::<T>, &shared));
+        POOL.lease(queue)?.submit(queue, name, uses, |handle, uses| {
+            let queued = handle.in_mode(self.mode)?.run(
+                name,
+                uses,
+                native,
+                stand_in!(super::host::dot::<T>, &shared),
+            );
             // SAFETY: the queue keeps its stream alive, and `submit` has bound its context.
             let wait = |()| unsafe { queue.slot.driver.synchronize_stream(queue.stream) };
             queued.and_then(wait).inspect_err(|_| queue.drain())

@@ -137,8 +137,9 @@ impl<'a, const N: usize, S: Active> BlasLt<'a, N, S> {
         let bias = bias.map_or(Ok(Use::nothing()), |bias| bias.read_by(gpu))?;
         let uses =
             [scale(0)?, scale(1)?, bias, a.read_by(gpu)?, b.read_by(gpu)?, c.written_by(gpu)?];
-        POOL.lease(queue)?.submit(queue, uses, |handle, uses| {
- let object = &handle.object;
+        let call = ("cublasLtMatmul", (product, T::DATA_TYPE, C::DATA_TYPE, activation as u32));
+        POOL.lease(queue)?.submit_repeatable(queue, call, uses, |handle, uses| {
+            let object = &handle.object;
             let (operands, algorithm) = object.prepare(|api| api.plan::<T, C>(object, &product, [left, right, to], &fused))?;
             let [operation, a, b, c] = operands.each_ref().map(|operand| operand.raw);
             let (workspace, bytes) = object.workspace();

@@ -238,7 +238,8 @@ impl<const N: usize, S: Active> Dnn<'_, N, S> {
         let (to, work, one, zero) = (y.address(), workspace.address(), T::narrow(1.0), T::zeroed());
         let uses =
             [x.read_by(gpu)?, filter.read_by(gpu)?, y.written_by(gpu)?, workspace.written_by(gpu)?];
-        handle.submit(queue, uses, |handle, uses| {
+        let call = ("cudnnConvolutionForward", (shape, data_type::<T>(), algorithm));
+        handle.submit_repeatable(queue, call, uses, |handle, uses| {
             let [input, taps, convolution, result] = operands.each_ref().map(|operand| operand.raw);
             // SAFETY: the descriptors have the buffers' sizes, and the workspace is as large as was
             // asked.

@@ -94,7 +94,8 @@ impl<'a, const N: usize, S: Active> Dnn<'a, N, S> {
         aligned::update(gpu, y, |y| {
             let (to, rows) = (y.address(), len / columns);
             let uses = [x.read_by(gpu)?, y.written_by(gpu)?];
-            POOL.lease(queue)?.submit(queue, uses, |handle, uses| {
+            let call = ("cudnnSoftmaxForward", (width, size_of::<T>()));
+            POOL.lease(queue)?.submit_repeatable(queue, call, uses, |handle, uses| {
                 let object = &handle.object;
                 #[rustfmt::skip]
                 let native = |api: &Api| (0..rows).step_by(count(ROWS_PER_CALL)).try_for_each(|first| {

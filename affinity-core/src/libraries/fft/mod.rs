@@ -107,23 +107,28 @@ impl Untyped {
         aligned::update(gpu, output, |output| {
             let (from, to) = (copy.as_deref().unwrap_or(input).address(), output.address());
             let source = copy.as_mut().map_or(input.read_by(gpu), |copy| copy.written_by(gpu))?;
-            self.plans.submit(gpu.queue(), [source, output.written_by(gpu)?], |plans, uses| {
-                // SAFETY: the buffers are aligned, and have the plan's sizes and element types.
-                let native = |api: &Api, raw| unsafe {
-                    match step {
-                        Step::Forward => complex.1(api)(api::plan(raw), from, to, -1),
-                        Step::Inverse => complex.1(api)(api::plan(raw), from, to, 1),
-                        Step::FromReal => from_real.1(api)(api::plan(raw), from, to),
-                        Step::ToReal => to_real.1(api)(api::plan(raw), from, to),
-                    }
-                };
-                plans.0[which].object.run(
-                    name,
-                    uses,
-                    native,
-                    stand_in!(host::transform::<T>, shape, step),
-                )
-            })
+            self.plans.submit_repeatable(
+                gpu.queue(),
+                (name, step as u8),
+                [source, output.written_by(gpu)?],
+                |plans, uses| {
+                    // SAFETY: the buffers are aligned, and have the plan's sizes and element types.
+                    let native = |api: &Api, raw| unsafe {
+                        match step {
+                            Step::Forward => complex.1(api)(api::plan(raw), from, to, -1),
+                            Step::Inverse => complex.1(api)(api::plan(raw), from, to, 1),
+                            Step::FromReal => from_real.1(api)(api::plan(raw), from, to),
+                            Step::ToReal => to_real.1(api)(api::plan(raw), from, to),
+                        }
+                    };
+                    plans.0[which].object.run(
+                        name,
+                        uses,
+                        native,
+                        stand_in!(host::transform::<T>, shape, step),
+                    )
+                },
+            )
         })
     }
 }

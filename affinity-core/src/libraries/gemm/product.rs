@@ -1,6 +1,7 @@
 //! A checked product, in the libraries' column-major terms.
 
 use std::ffi::c_int;
+use std::hash::{Hash, Hasher};
 
 use super::element::is_zero;
 use crate::libraries::element::Number;
@@ -8,7 +9,7 @@ use crate::libraries::shape::count;
 use crate::{Error, Result};
 
 /// A column-major matrix as it is stored: `lines` columns of `line` elements.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Hash)]
 pub(crate) struct Matrix {
     pub(crate) line: c_int,
     pub(crate) lines: c_int,
@@ -55,6 +56,13 @@ pub(crate) struct Product {
     pub(crate) alpha: f64,
     pub(crate) beta: f64,
     pub(super) swapped: bool,
+}
+
+impl Hash for Product {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let Self { m, n, k, batch, a, b, c, alpha, beta, swapped } = *self;
+        (m, n, k, batch, a, b, c, alpha.to_bits(), beta.to_bits(), swapped).hash(state);
+    }
 }
 
 impl Product {

@@ -60,6 +60,14 @@
 //! ```
 
 mod device_pool;
+#[cfg(any(
+    feature = "cublas",
+    feature = "cublaslt",
+    feature = "cudnn",
+    feature = "cufft",
+    feature = "cusparse"
+))]
+mod listed;
 pub(super) mod tracked;
 
 use cudarc::driver::sys::CUstream;

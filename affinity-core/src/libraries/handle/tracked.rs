@@ -3,6 +3,7 @@
 
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::Handle;
 use crate::alloc::handles;
@@ -12,6 +13,7 @@ use crate::context::slot::Slot;
 use crate::queue::{Kind, Queue};
 use crate::track::graph::capture;
 use crate::track::graph::escape::{self, Call};
+use crate::track::graph::listing::Paused;
 use crate::track::resource::{Release, Resource};
 use crate::track::submit::Submission;
 use crate::track::usage::Use;
@@ -101,7 +103,10 @@ type DroppedHandle = Mutex<Option<Box<dyn Retired>>>;
 pub(crate) struct Tracked<H: Handle> {
     state: ManuallyDrop<State<H>>,
     /// Stands for all the device memory that the handle uses.
-    resource: Arc<Resource>,
+    pub(super) resource: Arc<Resource>,
+    /// Unique in this process, unlike an address.
+    #[allow(dead_code, reason = "only some libraries' calls are listed")]
+    pub(super) id: u64,
     /// The id of the stream on which its latest capture began.
     pub(super) origin: u64,
 }
@@ -113,15 +118,20 @@ impl<H: Handle> Tracked<H> {
         what: &str,
         create: impl FnOnce(&Device<ANY, Bound>) -> Result<H>,
     ) -> Result<Self> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         queue.refuse_capture(what)?;
-        let slot = queue.slot;
+        // What it allocates is no temporary of a step.
+        let (slot, _paused) = (queue.slot, Paused::new());
         // `with` finds out about a reset, and keeps an external capture from being broken.
         let handle =
             slot.with(|| escape::unwatched(|| Device::<ANY>::from_queue(queue).try_run(create)))?;
         let state = State { handle, stream: None, settings_known: true };
         let release = Release::Handle(release, Box::new(DroppedHandle::default()));
         match Resource::created_on(queue, 0..1, release) {
-            Ok(resource) => Ok(Self { state: ManuallyDrop::new(state), resource, origin: 0 }),
+            Ok(resource) => {
+                let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+                Ok(Self { state: ManuallyDrop::new(state), resource, id, origin: 0 })
+            }
             Err(error) => {
                 destroy(slot, None, Box::new(state));
                 Err(error)
@@ -183,7 +193,8 @@ impl<H: Handle> Tracked<H> {
     }
 
     /// Makes library calls that queue no work, such as asking for a workspace's size.
-    #[cfg(any(feature = "cudnn", feature = "cusolver", feature = "cusparse"))]
+    #[cfg(feature = "_library")]
+    #[allow(dead_code, reason = "cuRAND has no such call")]
     #[inline]
     pub(crate) fn ask<R>(
         &mut self,
@@ -200,13 +211,14 @@ impl<H: Handle> Tracked<H> {
     pub(crate) fn submit<const K: usize, R>(
         &mut self,
         queue: &Queue,
+        name: &'static str,
         uses: [Use<'_>; K],
         operation: impl FnOnce(&mut H, &[Use<'_>]) -> Result<R>,
     ) -> Result<R> {
         use crate::track::submit::UseList;
         let (state, own) = (&mut *self.state, &self.resource);
         queue.submit_fast(
-            Call::Other("a library call"),
+            Call::Function(name),
             uses.iter().filter_map(Use::resource).chain([&**own]),
             || -> UseList<'_> { uses.iter().map(Use::again).chain([Use::all_of(own)]).collect() },
             || state.call(queue, |handle| operation(handle, &uses)),

@@ -133,7 +133,7 @@ impl<const N: usize> Generator<N> {
                 }
             }
         };
-        self.0.submit(gpu.queue(), [target.written_by(gpu)?], |handle, uses| {
+        self.0.submit(gpu.queue(), name, [target.written_by(gpu)?], |handle, uses| {
             let (seed, first) = handle.state;
             handle.object.run(
                 name,

@@ -198,7 +198,7 @@ impl<'a, const N: usize, S: Active> Solver<'a, N, S> {
                 Method::Lu => getrf.1(api)(raw, n, n, a, n, work, pivots, status),
             }
         };
-        handle.submit(queue, uses, |handle, uses| {
+        handle.submit(queue, name, uses, |handle, uses| {
             handle.object.run(name, uses, native, stand_in!(host::factor::<T>, method, count(n)))
         })
     }
@@ -227,7 +227,7 @@ impl<'a, const N: usize, S: Active> Solver<'a, N, S> {
                 Method::Lu => getrs.1(api)(raw, OP_T, n, sides, a, n, pivots, to, n, status),
             }
         };
-        handle.submit(gpu.queue(), uses, |handle, uses| {
+        handle.submit(gpu.queue(), name, uses, |handle, uses| {
             handle.object.run(name, uses, native, stand_in!(host::apply::<T>, method, count(n)))
         })
     }

@@ -143,7 +143,8 @@ impl<'a, const N: usize, S: Active> Sparse<'a, N, S> {
             y.written_by(gpu)?,
             workspace.written_by(gpu)?,
         ];
-        handle.submit(queue, uses, |handle, uses| {
+        let call = ("cusparseSpMV", (ty, alpha.widen().to_bits(), beta.widen().to_bits()));
+        handle.submit_repeatable(queue, call, uses, |handle, uses| {
             let (a, x, y) = (matrix.raw, from.raw, to.raw);
             // SAFETY: the indices are in bounds, and the workspace is as large as was asked.
             let native = |api: &Api, raw| unsafe {

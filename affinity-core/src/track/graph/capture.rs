@@ -1,13 +1,19 @@
-//! A capture's uses, which are collected instead of ordered.
+//! A capture's operations, and their uses, which are collected instead of ordered.
 
 use std::any::Any;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
-use crate::base::lock_order::SET_UP;
+use super::escape::Call;
+use super::listing;
+use crate::base::lock_order::{LISTED, SET_UP};
 use crate::base::sync::{Mutex, lock};
+use crate::nodes::kernel::Reach;
+use crate::nodes::list::{List, Touch};
+use crate::nodes::recording::{self, Recording};
 use crate::queue::{Kind, Queue};
 use crate::track::resource::{Release, Resource};
+use crate::track::usage::Use;
 use crate::{Error, ErrorKind, Result};
 
 /// A use that a graph repeats at each replay. It keeps the resource alive.
@@ -39,6 +45,8 @@ struct Collected {
     /// `None` once the capture has ended.
     uses: Mutex<Option<Vec<CapturedUse>>>,
     participants: Mutex<Vec<Arc<dyn Participant>>, SET_UP>,
+    /// It is there while the driver captures the stream.
+    recording: Mutex<Option<Recording>, LISTED>,
 }
 
 fn collected(queue: &Queue) -> Option<&Collected> {
@@ -59,6 +67,7 @@ pub(crate) fn create_stream<T: Any + Send + Sync>(
         temporaries,
         uses: Mutex::new(Some(Vec::new())),
         participants: Mutex::default(),
+        recording: Mutex::default(),
     };
     Queue::create(origin.slot, 0, Kind::Capture(Box::new(collected)))
 }
@@ -77,6 +86,55 @@ pub(crate) fn origin(queue: &Queue) -> Option<u64> {
 /// Whether this is the stream of a capture that has not ended.
 pub(crate) fn is_open(queue: &Queue) -> bool {
     collected(queue).is_some_and(|collected| lock(&collected.uses).is_some())
+}
+
+/// Gives a capture the recording of its operations, or takes that.
+pub(crate) fn replace_recording(queue: &Queue, new: Option<Recording>) -> Option<Recording> {
+    std::mem::replace(&mut *lock(&collected(queue)?.recording), new)
+}
+
+/// Lends the recording of a capture that is open, with the context current.
+pub(crate) fn record<R>(
+    queue: &Queue,
+    body: impl FnOnce(&mut Recording) -> Result<R>,
+) -> Result<R> {
+    let collected = collected(queue).expect("only `create_stream` makes a capture's stream");
+    queue.slot.with(|| {
+        body(lock(&collected.recording).as_mut().expect("a capture's token ends with its closure"))
+    })
+}
+
+/// The uses have been added to the capture's, which keeps their buffers alive.
+fn touches(queue: &Queue, list: &mut List, uses: &[Use<'_>]) -> Vec<Touch> {
+    uses.iter().filter_map(|usage| listing::touch((list, queue.id), usage, |_| {})).collect()
+}
+
+/// Lists an operation of ours, whose uses have been added.
+pub(in crate::track) fn list(
+    queue: &Queue,
+    uses: &[Use<'_>],
+    add: impl FnOnce(&mut List),
+) -> Result<()> {
+    record(queue, |recording| {
+        let list = recording.list()?;
+        touches(queue, list, uses).into_iter().for_each(|touch| list.touch(touch));
+        add(list);
+        Ok(())
+    })
+}
+
+/// Notes that other code is about to queue work, whose uses have been added. [`Recording::end_call`] follows.
+#[cold]
+pub(in crate::track) fn begin_call(queue: &Queue, call: Call, uses: &[Use<'_>]) -> Result<()> {
+    let is_unbounded = matches!(call, Call::Launcher(_, false) | Call::Function("with_raw"));
+    let (name, reach) = (call.name(), if is_unbounded { Reach::Anything } else { Reach::Serial });
+    record(queue, |recording| {
+        recording.begin_call(|list| recording::Call {
+            name,
+            reach,
+            touches: touches(queue, list, uses),
+        })
+    })
 }
 
 /// Adds a use to a capture's.

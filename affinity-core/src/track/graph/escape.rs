@@ -21,7 +21,8 @@ pub(crate) enum Call {
     /// Clearing a new buffer, which a graph may then read.
     Zeros,
     Kernel(&'static str),
-    Launcher(&'static str),
+    /// With whether it is declared `safe`, and so uses only its buffers.
+    Launcher(&'static str, bool),
     /// A method of ours, or a library's function.
     Function(&'static str),
     /// A method of ours that no graph can hold.
@@ -33,6 +34,22 @@ pub(crate) enum Call {
     Other(&'static str),
     /// It moves no data, or has been noted already.
     Unwatched,
+}
+
+impl Call {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::HostCopy(name)
+            | Self::Kernel(name)
+            | Self::Launcher(name, _)
+            | Self::Function(name)
+            | Self::Uncapturable(name)
+            | Self::Collective(name)
+            | Self::Other(name) => name,
+            Self::Zeros => "zeros",
+            Self::Unwatched => "a call that no graph can hold",
+        }
+    }
 }
 
 /// One use of a buffer, on the capturing thread.
@@ -301,7 +318,7 @@ impl Escape {
     fn error(self, why: &str) -> Error {
         let call = match self.call {
             Call::Kernel(name) => format!("kernel `{name}`"),
-            Call::Launcher(name) => format!("launcher `{name}`"),
+            Call::Launcher(name, _) => format!("launcher `{name}`"),
             Call::Function(name) | Call::Uncapturable(name) | Call::Collective(name) => {
                 format!("`{name}`")
             }

@@ -8,7 +8,7 @@ use crate::queue::owner::Owner;
 use crate::queue::recorded::RecordedEvent;
 
 #[derive(Default)]
-pub(in crate::track) struct LastReplay {
+pub(crate) struct LastReplay {
     /// Whether it is being queued right now.
     pub(in crate::track) is_under_way: bool,
     /// The graph's resources whose locks were taken from it, by index.
@@ -40,7 +40,7 @@ impl LastReplay {
     }
 
     /// An event after it. If none can be recorded, it is waited for.
-    pub(in crate::track) fn event(&mut self) -> Result<Option<&RecordedEvent>> {
+    pub(crate) fn event(&mut self) -> Result<Option<&RecordedEvent>> {
         if let End::Stream(owner) = &self.end {
             match owner.stream() {
                 Some(queue) => self.record_on(&queue)?,
@@ -58,7 +58,7 @@ impl LastReplay {
 
     /// Makes the next replay's stream wait for it.
     #[inline]
-    pub(in crate::track) fn precede(&mut self, queue: &Queue) -> Result<()> {
+    pub(crate) fn precede(&mut self, queue: &Queue) -> Result<()> {
         if self.stream_id().is_none_or(|id| id == queue.id) {
             return Ok(());
         }
@@ -68,7 +68,7 @@ impl LastReplay {
 
     /// Notes a replay that has just been queued, after this one.
     #[inline]
-    pub(in crate::track) fn set(&mut self, queue: &Queue) -> Result<()> {
+    pub(crate) fn set(&mut self, queue: &Queue) -> Result<()> {
         match &self.end {
             _ if self.moves || !queue.is_internal() => return self.record_on(queue),
             End::Stream(same) if same.id == queue.id => {}

@@ -164,9 +164,10 @@ impl<'a> Launcher<'a> {
         let host = host::body(self.shared, self.kernel);
         let [races, barriers] = self.kernel.unchecked;
         let waiver = (races || barriers).then(|| quote!(.waiving(#races, #barriers)));
+        let safe = self.kernel.safe.then(|| quote!(.safe()));
         quote! {{
             static __AFFINITY_KERNEL: #krate::__private::Kernel =
-                #krate::__private::Kernel::new(&#module, #symbol, &[#(#table),*], #host) #waiver;
+                #krate::__private::Kernel::new(&#module, #symbol, &[#(#table),*], #host) #waiver #safe;
             &__AFFINITY_KERNEL
         }}
     }

@@ -41,9 +41,10 @@ pub fn record(shared: &Shared<'_>, kernel: &Kernel, symbol: &Expr) -> TokenStrea
     } else {
         quote!(::core::option::Option::None)
     };
+    let is_safe = kernel.safe;
     quote! {{
         static __AFFINITY_LAUNCHER: #krate::__private::Launcher =
-            #krate::__private::Launcher::new(#symbol, #function, #takes_stream, #host);
+            #krate::__private::Launcher::new(#symbol, #function, [#takes_stream, #is_safe], #host);
         &__AFFINITY_LAUNCHER
     }}
 }

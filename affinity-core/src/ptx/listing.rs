@@ -5,50 +5,33 @@
 
 use std::collections::BTreeMap;
 
+use super::text::{without_comments, words};
+
 /// What a PTX module declares. It is empty for code that has no PTX.
 #[derive(Default)]
-pub(super) struct Listing {
+pub(crate) struct Listing {
     entries: BTreeMap<String, Entry>,
-    pub(super) variables: Vec<Declaration>,
+    pub(crate) variables: Vec<Declaration>,
 }
 
 /// A kernel.
-pub(super) struct Entry {
-    pub(super) params: Vec<Declaration>,
+pub(crate) struct Entry {
+    pub(crate) params: Vec<Declaration>,
 }
 
 /// A parameter or a variable.
-pub(super) struct Declaration {
-    pub(super) name: String,
-    pub(super) bytes: Option<usize>,
+pub(crate) struct Declaration {
+    pub(crate) name: String,
+    pub(crate) bytes: Option<usize>,
     /// `None` for untyped bits, and for arrays, which is how structs and 16-bit floats travel.
-    pub(super) number: Option<Number>,
-    pub(super) is_initialised: bool,
+    pub(crate) number: Option<Number>,
+    pub(crate) is_initialised: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Number {
+pub(crate) enum Number {
     Float,
     Integer,
-}
-
-fn without_comments(mut ptx: &str) -> String {
-    let mut code = String::new();
-    while let Some((before, after)) = ptx.split_once('/') {
-        code.push_str(before);
-        let end = match after.as_bytes().first() {
-            Some(b'/') => "\n",
-            Some(b'*') => "*/",
-            _ => "",
-        };
-        code.push(' ');
-        ptx = after.split_once(end).map_or("", |(_, rest)| rest);
-    }
-    code + ptx
-}
-
-fn words(text: &str) -> impl Iterator<Item = &str> + Clone {
-    text.split(|c: char| c.is_whitespace() || ",[]{}+".contains(c)).filter(|word| !word.is_empty())
 }
 
 impl Declaration {
@@ -83,7 +66,7 @@ impl Declaration {
 }
 
 impl Listing {
-    pub(super) fn read(ptx: &str) -> Self {
+    pub(crate) fn read(ptx: &str) -> Self {
         let code = without_comments(ptx);
         let entry = |text: &str| {
             let (head, _) = text.split_once('{').unwrap_or((text, ""));
@@ -104,11 +87,11 @@ impl Listing {
         }
     }
 
-    pub(super) fn kernels(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn kernels(&self) -> impl Iterator<Item = &str> {
         self.entries.keys().map(String::as_str)
     }
 
-    pub(super) fn entry(&self, symbol: &str) -> Option<&Entry> {
+    pub(crate) fn entry(&self, symbol: &str) -> Option<&Entry> {
         self.entries.get(symbol)
     }
 }

@@ -1,0 +1,219 @@
+//! The buffers that are allocated in `graphed`.
+//!
+//! One that the closure drops is a *temporary*: it lies in the cache's arena, at the same address in every call. One that
+//! outlives the closure must be an ordinary buffer. Which it will be is not known when it is made, so the nth allocation
+//! of a call is guessed to end as the nth of earlier calls did. A wrong guess is safe, and costs the cache its arena.
+
+use std::cell::RefCell;
+use std::sync::{Arc, Weak};
+
+use super::arena::{Arena, Block};
+use super::pieces::Pieces;
+use super::{mapped, ring};
+use crate::Result;
+use crate::alloc::buffers;
+use crate::base::sanitizer;
+use crate::context::slot::Slot;
+use crate::queue::Queue;
+use crate::track::graph::last_replay::LastReplay;
+use crate::track::graph::listing::Paused;
+use crate::track::resource::{Release, Resource, Temporary};
+
+/// Later allocations of a call are ordinary ones.
+const MOST_GUESSES: usize = 100_000;
+const MOST_PENALTY: u16 = 4096;
+
+/// What a cache keeps between calls.
+#[derive(Default)]
+pub(crate) struct Temporaries {
+    arena: Arena,
+    guesses: Vec<Guess>,
+    /// The last call that had the arena.
+    last: LastReplay,
+}
+
+#[derive(Clone, Copy)]
+struct Guess {
+    /// In how many more calls in a row it must be dropped, before it is a temporary.
+    wait: u16,
+    /// What that is set to when it is not dropped.
+    penalty: u16,
+    /// It is a temporary of the call under way, and has not come back.
+    is_out: bool,
+}
+
+struct Open {
+    id: u64,
+    stream: u64,
+    kept: Temporaries,
+    /// How many buffers it has allocated, and how many temporaries have not come back.
+    count: usize,
+    out: usize,
+    has_temporaries: bool,
+    /// Its ordinary buffers, by their numbers.
+    watched: Vec<(usize, Weak<()>)>,
+}
+
+thread_local! {
+    /// This thread's calls, the innermost last.
+    static CALLS: RefCell<Vec<Open>> = const { RefCell::new(Vec::new()) };
+}
+
+struct Place {
+    call: u64,
+    number: usize,
+    pieces: Pieces,
+}
+
+impl Temporaries {
+    /// Lends them to a call on `queue` until [`Temporaries::end`], unless this gives false.
+    pub(crate) fn begin(&mut self, queue: &Queue, id: u64) -> bool {
+        let begin = |calls: &RefCell<Vec<Open>>| {
+            let (kept, watched) = (std::mem::take(self), Vec::new());
+            calls.borrow_mut().push(Open {
+                id,
+                stream: queue.id,
+                kept,
+                count: 0,
+                out: 0,
+                has_temporaries: false,
+                watched,
+            });
+        };
+        // compute-sanitizer knows only the bounds of whole allocations.
+        !sanitizer::is_attached() && CALLS.try_with(begin).is_ok()
+    }
+
+    /// Takes them back from this thread's innermost call, whose work has been queued and which holds no buffer any more.
+    pub(crate) fn end(&mut self, queue: &Queue) -> Result<()> {
+        let Open { kept, out, has_temporaries, watched, .. } =
+            CALLS.with_borrow_mut(Vec::pop).expect("`begin` has added it");
+        *self = kept;
+        for (number, buffer) in watched {
+            let guess = &mut self.guesses[number];
+            guess.wait = if buffer.strong_count() == 0 {
+                guess.wait.saturating_sub(1)
+            } else {
+                guess.penalty
+            };
+        }
+        let noted = if has_temporaries { self.last.set(queue) } else { Ok(()) };
+        if out > 0 {
+            for guess in self.guesses.iter_mut().filter(|guess| guess.is_out) {
+                let penalty = MOST_PENALTY.min(4 * guess.penalty);
+                *guess = Guess { wait: penalty, penalty, is_out: false };
+            }
+            self.give_up_arena();
+        }
+        noted
+    }
+
+    /// Each piece goes when the last call has ended, and no buffer lies in it.
+    fn give_up_arena(&mut self) {
+        let arena = std::mem::take(&mut self.arena);
+        let Some(slot) =
+            arena.pieces().next().map(|piece| piece.slot).filter(|slot| slot.is_usable())
+        else {
+            return;
+        };
+        let noted = slot.run_in_drop(|| {
+            let end = self.last.event()?.cloned();
+            arena.pieces().try_for_each(|piece| piece.note_reads(end.as_slice()))
+        });
+        if !noted {
+            std::mem::forget(arena);
+        }
+    }
+}
+
+impl Drop for Temporaries {
+    fn drop(&mut self) {
+        self.give_up_arena();
+    }
+}
+
+/// Allocates `bytes`, which is not zero. This thread lists the work of `queue`, which is not being captured.
+pub(in crate::alloc) fn allocate(queue: &Queue, bytes: usize) -> Result<Arc<Resource>> {
+    let allocate = |calls: &RefCell<Vec<Open>>| {
+        let mut calls = calls.try_borrow_mut().ok()?;
+        let open = calls.iter_mut().rfind(|open| open.stream == queue.id)?;
+        (open.count < MOST_GUESSES && !Paused::is_any()).then(|| open.allocate(queue, bytes))
+    };
+    CALLS.try_with(allocate).ok().flatten().unwrap_or_else(|| buffers::allocate(queue, bytes))
+}
+
+impl Open {
+    #[inline]
+    fn allocate(&mut self, queue: &Queue, bytes: usize) -> Result<Arc<Resource>> {
+        queue.slot.check()?;
+        let (number, Temporaries { arena, guesses, last }) = (self.count, &mut self.kept);
+        if number == guesses.len() {
+            guesses.push(Guess { wait: 1, penalty: 1, is_out: false });
+        }
+        // Without mapping, an arena would keep a piece for each size that it has seen.
+        if guesses[number].wait > 0
+            || bytes > ring::LARGEST_BLOCK && !mapped::is_allowed(queue.slot)
+        {
+            let buffer = buffers::allocate(queue, bytes)?;
+            self.watched.push((number, buffer.identity()));
+            self.count += 1;
+            return Ok(buffer);
+        }
+        if !self.has_temporaries {
+            last.precede(queue)?;
+            arena.ring.restart();
+            self.has_temporaries = true;
+        }
+        let owner = if queue.is_internal() { queue } else { Queue::root_of(queue.slot) };
+        let before = arena.grown();
+        let Block { extent, pieces, .. } = arena.allocate_apart(owner, bytes)?;
+        (guesses[number].is_out, self.count, self.out) = (true, number + 1, self.out + 1);
+        if owner.id != queue.id && arena.grown() != before {
+            queue.wait(&owner.record()?)?;
+        }
+        let place = Place { call: self.id, number, pieces: Pieces::new(pieces) };
+        Resource::created_on(queue, extent, Release::Temporary(Box::new(place)))
+    }
+}
+
+impl Temporary for Place {
+    fn list_id(&self) -> u64 {
+        self.call
+    }
+
+    // To a capture it is an ordinary buffer.
+    fn capture(&self, _: &Queue, _: &Resource, _: bool) -> Result<bool> {
+        Ok(false)
+    }
+
+    fn check_other_use(&self, _: bool) -> Result<()> {
+        Ok(())
+    }
+
+    fn may_hold_state(&self, _: &Resource) {}
+
+    fn owner_dropped(&self, _: &Arc<Resource>) {}
+
+    #[cfg(feature = "nccl")]
+    fn is_mapped(&self) -> bool {
+        self.pieces.are_mapped()
+    }
+
+    fn open_to(&self, peer: &Slot) -> Result<()> {
+        self.pieces.open_to(peer)
+    }
+
+    fn free(&self, resource: &mut Resource) {
+        let give_back = |calls: &RefCell<Vec<Open>>| {
+            let mut calls = calls.try_borrow_mut().ok()?;
+            let open = calls.iter_mut().rfind(|open| open.id == self.call)?;
+            resource.is_used_only_on(open.stream).then(|| {
+                open.kept.arena.free(resource.extent.clone());
+                (open.kept.guesses[self.number].is_out, open.out) = (false, open.out - 1);
+            })
+        };
+        if CALLS.try_with(give_back) != Ok(Some(())) {
+            self.pieces.outlast(resource);
+        }
+    }
+}
