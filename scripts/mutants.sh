@@ -15,7 +15,7 @@ cd "$copy"
 
 # The programs' kernels have host bodies.
 unoptimised=profile.dev.package.affinity-ptx.opt-level=0
-programs() { cargo test --quiet --config "$unoptimised" --test suite -- "$@" random_programs_agree_with_the_model >log 2>&1; }
+programs() { cargo test --quiet --config "$unoptimised" --test suite -- "$@" random_programs_agree >log 2>&1; }
 loom() { scripts/loom.sh "$@" >log 2>&1; }
 give_up() { cat log >&2 && echo "$1" >&2 && exit 1; }
 
@@ -38,8 +38,11 @@ programs_mutants() {
     mutant "a write's wait for reads" track/resource.rs '(write || entry.write)' 'entry.write'
     mutant "a free's wait" alloc/pending.rs 'free.events.iter().all(RecordedEvent::is_over)' 'true'
     mutant "a cached block's wait for other streams" track/resource.rs 'entries.iter().all(is_behind)' 'true'
-    mutant "the end of a temporary before its memory is reused" alloc/graph/arena.rs 'self.add_hole(start + size..end);' 'self.add_hole(start..end);'
+    mutant "the end of a temporary before its memory is reused" alloc/graph/ring.rs 'Some((at, end))' 'Some((at, start))'
     mutant "the turns of graphs that share memory" alloc/graph/temporaries.rs 'capture::hold(queue, piece, true);' ''
+    mutant "one edge of a graph" nodes/graph.rs 'driver.add_edges(raw, &edges)' 'driver.add_edges(raw, &edges[edges.len().min(1)..])'
+    mutant "one patch" nodes/graph.rs 'for &at in changes {' 'for &at in &changes[1..] {'
+    mutant "the check that a graph's edges still hold" nodes/graph.rs '!self.schedule.still_holds(&self.list, list, changes)' 'false'
     mutant "the device check" device/token.rs 'if N == ANY { same_slot' 'if false { same_slot'
 }
 

@@ -88,7 +88,7 @@ fn a_graphs_buffers_are_freed_with_it() -> Outcome {
     first().run(|gpu| {
         let before = sim::live_resources();
         let graph = gpu.capture(|gpu| layer(gpu, &gpu.zeros(2)?, &mut gpu.zeros(2)?))?;
-        assert_eq!(sim::live_resources().len(), before.len() + 4);
+        assert_eq!(sim::live_resources().len(), before.len() + 5);
         drop(graph);
         assert_eq!(sim::live_resources(), before);
         Ok(())

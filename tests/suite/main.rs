@@ -29,6 +29,7 @@ mod cuda_files;
 mod declarations;
 mod downloads;
 mod escapes;
+mod graphed;
 mod graphs;
 mod heap;
 mod interop;
@@ -62,6 +63,7 @@ topics!(
     declarations,
     escapes,
     downloads,
+    graphed,
     graphs,
     heap,
     interop,

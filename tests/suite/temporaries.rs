@@ -227,7 +227,8 @@ fn graphs_that_share_temporaries_take_turns() -> Outcome {
         let held = gpu.memory_use()?.in_graphs;
         let mut medium = gpu.capture_sharing(&large, |gpu| forward(gpu, &mut y, 2))?;
         let mut small = gpu.capture_sharing(&medium, |gpu| forward(gpu, &mut z, 3))?;
-        assert_eq!(gpu.memory_use()?.in_graphs, held);
+        // Only small blocks get memory of their own, so that their kernels can overlap.
+        assert!(gpu.memory_use()?.in_graphs <= held + (5 << 20));
         for _ in 0..4 {
             a.run(|gpu| gpu.replay(&mut large))?;
             b.run(|gpu| gpu.replay(&mut medium))?;

@@ -19,6 +19,7 @@ mod interop;
 mod launch;
 #[cfg(feature = "cublas")]
 mod libraries;
+mod overlap;
 mod pipeline;
 mod pitched;
 mod replays;
@@ -27,6 +28,7 @@ mod scale;
 #[cfg(target_os = "linux")]
 mod staging;
 mod table;
+mod workloads;
 
 use std::process::{Command, ExitCode};
 
@@ -49,6 +51,10 @@ const GROUPS: &[Group] = &[
     ("pitched", pitched::run),
     ("pipeline", pipeline::run),
     ("graphs", graphs::run),
+    ("overlap", overlap::run),
+    ("graphed", overlap::costs),
+    ("graphed-memory", overlap::memory),
+    ("same-bits", overlap::bits),
     ("replays", replays::run),
     ("scale", scale::run),
     #[cfg(feature = "cublas")]

@@ -58,6 +58,19 @@ impl Table {
             .unwrap();
     }
 
+    /// A row for a check that has passed.
+    pub fn fact(&mut self, what: &str) {
+        writeln!(self.0, "| {what} |  |  |  |  |  |  |").unwrap();
+    }
+
+    /// A row for the median of a time that has a limit of its own.
+    pub fn limit(&mut self, what: &str, most: f64, sample: impl FnMut() -> f64) {
+        let ours = median(std::iter::repeat_with(sample).take(31).collect());
+        let verdict = if ours <= most { "" } else { " MISSED" };
+        writeln!(self.0, "| {what} |  |  | {} |  |  | {}{verdict} |", time(ours), time(most))
+            .unwrap();
+    }
+
     /// Takes `rounds` samples of each contender, after one to warm up, changing who goes first.
     /// Times are medians, and a ratio is the median of the rounds' ratios.
     pub fn row(

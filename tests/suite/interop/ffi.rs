@@ -168,8 +168,12 @@ fn a_launch_that_fails_in_an_nvcc_library_is_an_error() -> Outcome {
         let (library, folder) = build_library(runtime)?;
         // SAFETY: only its address is taken.
         let address = *unsafe { library.get("add_one_in_layers") }?;
-        let launcher =
-            &*Box::leak(Box::new(Launcher::new("add_one_in_layers", Some(address), true, None)));
+        let launcher = &*Box::leak(Box::new(Launcher::new(
+            "add_one_in_layers",
+            Some(address),
+            [true, false],
+            None,
+        )));
         first().run(|gpu| -> Outcome {
             let mut y = gpu.zeros::<u32>(1)?;
             // SAFETY: this is its signature in runtime.cu, and at most one thread writes the one element.

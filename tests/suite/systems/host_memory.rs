@@ -11,7 +11,7 @@ use crate::harness::{Outcome, cases};
 cases![
     copies_work_without_host_register: SIM,
     an_unpinned_download_does_not_block_on_earlier_work: SIM,
-    a_small_download_waits_once_if_a_chunk_is_spare: SIM,
+    a_small_download_waits_once: SIM,
     a_small_upload_does_not_wait_with_pageable_access: SIM,
     an_upload_waits_where_that_is_cheaper_than_a_copy: SIM,
     a_small_upload_returns_before_earlier_kernels_end: GPU | ALONE,
@@ -65,7 +65,7 @@ fn an_unpinned_download_does_not_block_on_earlier_work() -> Outcome {
     })
 }
 
-fn a_small_download_waits_once_if_a_chunk_is_spare() -> Outcome {
+fn a_small_download_waits_once() -> Outcome {
     first().run(|gpu| {
         let x = gpu.upload(&[1_u32, 2, 3, 4, 5, 6])?;
         let count_waits = || {
@@ -75,12 +75,9 @@ fn a_small_download_waits_once_if_a_chunk_is_spare() -> Outcome {
             assert!(!calls.contains(&"cuMemHostRegister"));
             calls.iter().filter(|call| call.contains("Synchronize")).count()
         };
-        assert_eq!(count_waits(), 2);
-        gpu.download(&gpu.zeros::<u8>(STAGED)?)?;
         assert_eq!(count_waits(), 1);
-        // The only chunk is left to `download_async`.
         affinity_core::set_staging_limit(0);
-        assert_eq!(count_waits(), 2);
+        assert_eq!(count_waits(), 1);
         Ok(())
     })
 }

@@ -1,8 +1,9 @@
 //! Random programs on real threads, streams and devices agree with a sequential model.
 //!
 //! `AFFINITY_MODEL_STEPS` sets how many steps to run, and `scripts/mutants.sh` shows that it fails
-//! without a restore, a wait or a device check.
+//! without a restore, a wait, an edge, a patch or a device check.
 
+mod graphed;
 mod program;
 
 use std::cell::Cell;
@@ -18,11 +19,12 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 use super::{resources_settling_to, unpooled_resources};
 use crate::common::{add, mix, stall};
 use crate::harness::{Outcome, cases};
+use graphed::random_programs_agree_when_graphed;
 use program::{
     Action, LEN, Model, Phase, Route, STREAMS, Seen, Step, THREADS, Work, programs, values,
 };
 
-cases![random_programs_agree_with_the_model: ALONE];
+cases![random_programs_agree_with_the_model: ALONE, random_programs_agree_when_graphed: ALONE];
 
 /// The locks only get the buffers past the borrow checker: a phase never has two threads contend.
 type Buffers = Vec<RwLock<DeviceVec<ANY, u32>>>;
