@@ -1,18 +1,21 @@
-//! A number-theoretic transform on every device, from a thread pool that other jobs share.
+//! Batches of number-theoretic transforms on every device, from a thread pool that other jobs share.
 //!
+//! Each batch is one launch through `graphed`, in which the columns' transforms run side by side.
 //! Its twiddle table is per-device state. The pool's threads go from one device to another, and
 //! each job still finds its own device and its own table.
 
 mod common;
 
 use affinity_core::{
-    ANY, Device, DeviceVec, Grid, PerDevice, Result, current_device, kernels, on_device,
+    ANY, Device, DeviceSlice, DeviceVec, GraphCache, Grid, PerDevice, Result, current_device, kernels, on_device,
 };
 use rayon::prelude::*;
 
 /// The prime 119 * 2^23 + 1, whose group 3 generates.
 const PRIME: u64 = 998_244_353;
-const LEN: usize = 1 << 10;
+const LEN: usize = 1 << 8;
+const COLUMNS: usize = 4;
+const BATCHES: usize = 5;
 
 #[kernels(file = "examples/kernels/ntt.cu")]
 unsafe extern "C" {
@@ -44,24 +47,39 @@ fn powers() -> Vec<u64> {
 static TWIDDLES: PerDevice<DeviceVec<ANY, u64>> = PerDevice::new();
 
 #[on_device]
-fn transform<const N: usize>(gpu: &Device<N>, input: &[u64]) -> Result<Vec<u64>> {
+fn transform<const N: usize>(
+    gpu: &Device<N>,
+    input: &DeviceSlice<N, u64>,
+    output: &mut DeviceSlice<N, u64>,
+) -> Result<()> {
     let twiddles = TWIDDLES.get_or_try_init(gpu, |gpu| gpu.upload(&powers()))?;
-    let (mut x, mut y) = (gpu.upload(input)?, gpu.scratch(LEN)?);
+    let (mut x, mut y) = (gpu.duplicate(input)?, gpu.scratch(LEN)?);
     for span in (0..LEN.ilog2()).map(|level| 1 << level) {
         pass(gpu, &x, &mut y, twiddles, span)?;
         std::mem::swap(&mut x, &mut y);
     }
-    gpu.download(&x)
+    gpu.copy(&x, output)
 }
 
-/// The transform by its definition.
-fn on_the_host(input: &[u64], powers: &[u64]) -> Vec<u64> {
-    (0..LEN)
-        .map(|k| {
-            input.iter().enumerate().map(|(j, x)| x * powers[j * k % LEN] % PRIME).sum::<u64>()
-                % PRIME
-        })
-        .collect()
+/// Transforms each column of each batch.
+#[on_device]
+fn transform_batches<const N: usize>(gpu: &Device<N>, input: &[u64]) -> Result<Vec<u64>> {
+    let (input, mut output, mut cache) = (gpu.upload(input)?, gpu.scratch(input.len())?, GraphCache::new());
+    for batch in 0..BATCHES {
+        gpu.graphed(&mut cache, |gpu| {
+            (batch * COLUMNS..(batch + 1) * COLUMNS).try_for_each(|column| {
+                let part = column * LEN..(column + 1) * LEN;
+                transform(gpu, &input.slice(part.clone()), &mut output.slice_mut(part))
+            })
+        })?;
+    }
+    assert!(cache.stats().patched > 0, "later batches reuse a graph: {cache:?}");
+    gpu.download(&output)
+}
+
+/// One value of the transform, by its definition.
+fn on_the_host(column: &[u64], k: usize, powers: &[u64]) -> u64 {
+    column.iter().enumerate().map(|(j, x)| x * powers[j * k % LEN] % PRIME).sum::<u64>() % PRIME
 }
 
 fn main() -> Result<()> {
@@ -70,19 +88,21 @@ fn main() -> Result<()> {
     let jobs = 8 * devices.len();
 
     (0..jobs).into_par_iter().try_for_each(|job| {
-        let input: Vec<u64> = (0..LEN).map(|i| (i * i * 7919 + job) as u64 % PRIME).collect();
+        let input: Vec<u64> = (0..BATCHES * COLUMNS * LEN).map(|i| (i * i * 7919 + job) as u64 % PRIME).collect();
         let output = if job % 2 == 0 {
-            // Every other job is fixed to device 0, on the stream that all threads share.
-            transform(Device::<0>::open()?, &input)?
+            // Every other job is fixed to device 0.
+            transform_batches(&Device::<0>::open()?.new_stream()?, &input)?
         } else {
             let stream = devices[job / 2 % devices.len()].new_stream()?;
-            transform(&stream, &input)?
+            transform_batches(&stream, &input)?
         };
-        assert_eq!(output, on_the_host(&input, &powers));
+        for (column, values) in input.chunks(LEN).zip(output.chunks(LEN)) {
+            assert!((0..LEN).all(|k| values[k] == on_the_host(column, k, &powers)));
+        }
         assert_eq!(current_device(), None, "the pool's thread is as it was");
         Result::<()>::Ok(())
     })?;
 
-    println!("{jobs} transforms of {LEN} points agree with the host");
+    println!("{} transforms of {LEN} points agree with the host", jobs * BATCHES * COLUMNS);
     Ok(())
 }

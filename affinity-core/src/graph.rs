@@ -115,7 +115,8 @@ impl Drop for OpenCapture<'_> {
 }
 
 impl<const N: usize, S> Device<N, S> {
-    /// Records, without running it, the work that `body` queues through the token that it is given.
+    /// Records, without running it, the work that `body` queues through the token that it is given. In a replay, independent
+    /// operations run side by side. Prefer [`graphed`](Self::graphed), unless the host time of `body` matters.
     ///
     /// ```
     /// # affinity_core::configure("sim:1")?;
@@ -135,7 +136,7 @@ impl<const N: usize, S> Device<N, S> {
     ///
     /// # Buffers that are made in `body`
     /// Such a buffer is allocated once, and serves every replay. If `body` drops it, later buffers reuse its memory, so a graph
-    /// holds about as much as the eager run does at its peak.
+    /// holds about as much as the eager run does at its peak. Small buffers get up to 16 MiB more, so that their kernels can overlap.
     ///
     /// A buffer that outlives `body` holds nothing until the first replay, and reading it before that is an error. Each replay
     /// clears a [`zeros`](Self::zeros) buffer again. For state that must last from one replay to the next, allocate before the

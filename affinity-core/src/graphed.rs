@@ -142,7 +142,7 @@ impl<const N: usize, S> Device<N, S> {
     /// or buffers are patched in. Another shape is queued directly at first, and gets a graph when it comes again.
     ///
     /// `body` may do anything else too. Such a call first launches what was listed before it, so the step takes several launches.
-    /// [The guide](crate::manual::guide#graphs) lists those calls, and [`GraphCache::stats`] names the first one.
+    /// [The guide](crate::manual::guide#launch-a-step-as-a-graph) lists those calls, and [`GraphCache::stats`] names the first one.
     ///
     /// # Errors
     /// That of `body`, whose work up to there is queued, as it is after a panic. If the driver refuses a launch, the error

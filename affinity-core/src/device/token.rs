@@ -50,7 +50,7 @@ use crate::{ANY, Error, ErrorKind, Result};
 /// | copy [within the device](#copy-within-the-device), or [from another](#copy-from-another-device) | [`copy`](Self::copy), [`fetch`](Self::fetch) |
 /// | [copy without blocking](#copy-without-blocking) | [`download_async`](Self::download_async), [`pinned`](Self::pinned) |
 /// | use [streams](#streams) and [events](#events) | [`new_stream`](Self::new_stream), [`synchronize`](Self::synchronize) |
-/// | use [graphs](#graphs) | [`capture`](Self::capture), [`replay`](Self::replay) |
+/// | use [graphs](#graphs) | [`graphed`](Self::graphed), [`capture`](Self::capture), [`replay`](Self::replay) |
 /// | watch [the memory pool](#the-memory-pool), or ask for [properties](#properties) | [`memory_use`](Self::memory_use), [`name`](Self::name) |
 /// | [call other CUDA code](#call-other-cuda-code), or [work with cudarc](#work-with-cudarc-and-raw-memory) | [`with_raw`](Self::with_raw), [`from_cudarc`](Self::from_cudarc) |
 ///

@@ -17,7 +17,7 @@ cases![
 ];
 
 fn an_unchanged_step_is_one_launch_and_a_number_is_one_patch() -> Outcome {
-    first().run(|gpu| {
+    first().new_stream()?.run(|gpu| {
         let (mut cache, mut x) = (GraphCache::new(), gpu.zeros::<u32>(4)?);
         let mut call = |amount| {
             let step = |gpu: &Gpu| {
@@ -38,7 +38,7 @@ fn an_unchanged_step_is_one_launch_and_a_number_is_one_patch() -> Outcome {
 }
 
 fn it_says_why_it_had_no_graph() -> Outcome {
-    first().run(|gpu| {
+    first().new_stream()?.run(|gpu| {
         let (mut cache, mut x) = (GraphCache::new(), gpu.zeros::<u32>(4)?);
         let mut reason = |second: usize, fills: bool, more: usize| {
             gpu.graphed(&mut cache, |gpu| {
@@ -70,7 +70,7 @@ fn deep(gpu: &Gpu, x: &mut DeviceVec<0, u32>, len: usize, layers: usize) -> Resu
 }
 
 fn batch_sizes_get_graphs_of_their_own_and_share_temporaries() -> Outcome {
-    first().run(|gpu| {
+    first().new_stream()?.run(|gpu| {
         let (mut cache, mut x) = (GraphCache::new(), gpu.zeros(8 * LARGE)?);
         let mut round = |cache: &mut GraphCache<0>| {
             [8, 1, 4, 2]
@@ -89,7 +89,7 @@ fn batch_sizes_get_graphs_of_their_own_and_share_temporaries() -> Outcome {
 }
 
 fn a_long_closure_needs_no_more_memory_than_by_itself() -> Outcome {
-    first().run(|gpu| {
+    first().new_stream()?.run(|gpu| {
         let (mut cache, mut x) = (GraphCache::new(), gpu.zeros(4 * LARGE)?);
         (0..2).try_for_each(|_| gpu.graphed(&mut cache, |gpu| deep(gpu, &mut x, 4 * LARGE, 40)))?;
         assert!(gpu.memory_use()?.peak <= (12 + 36) << 20, "{:?}", gpu.memory_use());
@@ -98,7 +98,7 @@ fn a_long_closure_needs_no_more_memory_than_by_itself() -> Outcome {
 }
 
 fn it_keeps_no_buffer_of_the_users_alive() -> Outcome {
-    first().run(|gpu| {
+    first().new_stream()?.run(|gpu| {
         let (mut cache, mut x) = (GraphCache::new(), gpu.zeros(LARGE)?);
         (0..3).try_for_each(|_| {
             gpu.graphed(&mut cache, |gpu| add(gpu, 1, &mut x).and_then(|()| add(gpu, 1, &mut x)))
@@ -118,7 +118,7 @@ fn spell(gpu: &Gpu, x: &mut DeviceVec<0, u32>, shape: usize) -> Result<()> {
 }
 
 fn shapes_that_are_seldom_used_again_are_seldom_built() -> Outcome {
-    first().run(|gpu| {
+    first().new_stream()?.run(|gpu| {
         let (mut cache, mut x) = (GraphCache::new(), gpu.zeros(1)?);
         (0..2000)
             .try_for_each(|call| gpu.graphed(&mut cache, |gpu| spell(gpu, &mut x, call / 2)))?;
@@ -130,7 +130,7 @@ fn shapes_that_are_seldom_used_again_are_seldom_built() -> Outcome {
 }
 
 fn it_holds_a_bounded_number_of_graphs() -> Outcome {
-    first().run(|gpu| {
+    first().new_stream()?.run(|gpu| {
         let (mut cache, mut x, before) =
             (GraphCache::new(), gpu.zeros(1)?, sim::live_resources().len());
         (0..7 * 1100)

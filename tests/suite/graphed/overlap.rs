@@ -74,7 +74,7 @@ fn only_conflicting_uses_have_edges() -> Outcome {
         mix(gpu, x, &mut y.slice_mut(2..))?;
         gpu.copy(&y.slice(..2), x)
     }
-    first().run(|gpu| {
+    first().new_stream()?.run(|gpu| {
         let (mut x, mut y) = (gpu.zeros(2)?, gpu.zeros(4)?);
         assert_eq!(edges_of!(gpu, step(gpu, &mut x, &mut y)), [(0, 1), (0, 2), (1, 3), (2, 3)]);
         assert_eq!(gpu.download(&y)?, [85; 4]);
@@ -83,7 +83,7 @@ fn only_conflicting_uses_have_edges() -> Outcome {
 }
 
 fn small_temporaries_do_not_tie_branches_together() -> Outcome {
-    first().run(|gpu| {
+    first().new_stream()?.run(|gpu| {
         let (x, mut y) = (gpu.upload(&[7_u32])?, gpu.zeros(3)?);
         let found = edges_of!(
             gpu,
@@ -95,7 +95,7 @@ fn small_temporaries_do_not_tie_branches_together() -> Outcome {
 }
 
 fn raw_work_in_a_capture_runs_alone() -> Outcome {
-    first().run(|gpu| {
+    first().new_stream()?.run(|gpu| {
         let [mut x, mut y] = [(); 2].map(|()| gpu.zeros::<f32>(1).unwrap());
         let graph = gpu.capture(|gpu| {
             gpu.fill(&mut x, 1.0)?;
@@ -110,7 +110,7 @@ fn raw_work_in_a_capture_runs_alone() -> Outcome {
 }
 
 fn a_kernel_that_follows_pointers_runs_alone() -> Outcome {
-    first().run(|gpu: &Gpu| {
+    first().new_stream()?.run(|gpu: &Gpu| {
         let [mut x, mut y, mut z, at] = [(); 4].map(|()| gpu.zeros::<u32>(1).unwrap());
         let table = gpu.upload(&[gpu.with_raw(|raw| raw.read(&x))?.addr() as u64])?;
         let found = edges_of!(gpu, {
@@ -125,7 +125,7 @@ fn a_kernel_that_follows_pointers_runs_alone() -> Outcome {
 }
 
 fn kernels_that_share_a_hidden_variable_take_turns() -> Outcome {
-    first().run(|gpu| {
+    first().new_stream()?.run(|gpu| {
         let mut tickets = gpu.zeros(3)?;
         let found =
             edges_of!(gpu, (0..3).try_for_each(|at| draw(gpu, &mut tickets.slice_mut(at..=at))));
@@ -135,7 +135,7 @@ fn kernels_that_share_a_hidden_variable_take_turns() -> Outcome {
 }
 
 fn small_grids_start_early_and_keep_their_bits() -> Outcome {
-    first().run(|gpu| {
+    first().new_stream()?.run(|gpu| {
         for (len, is_small) in [(4096, true), (1 << 22, false)] {
             let step = |gpu: &Gpu, [x, y]: &mut [DeviceVec<0>; 2]| {
                 (0..10).try_for_each(|_| rotate(gpu, x, y).and_then(|()| rotate(gpu, y, x)))

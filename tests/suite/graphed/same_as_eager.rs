@@ -56,7 +56,7 @@ fn counting(gpu: &Gpu, len: u32) -> Result<DeviceVec<0, u32>> {
 }
 
 fn numbers_views_lengths_and_branches_may_change() -> Outcome {
-    first().run(|gpu| {
+    first().new_stream()?.run(|gpu| {
         let step = |gpu: &Gpu, x: &mut DeviceVec<0, u32>, call: usize| {
             let y = layer(gpu, &x.slice(call..=40 * call), call as u32)?;
             if call % 3 == 0 {
@@ -71,7 +71,7 @@ fn numbers_views_lengths_and_branches_may_change() -> Outcome {
 }
 
 fn buffers_may_be_swapped_replaced_returned_or_made_on_first_use() -> Outcome {
-    first().run(|gpu| {
+    first().new_stream()?.run(|gpu| {
         let state = || Ok((counting(gpu, 9)?, counting(gpu, 9)?, None, Vec::new()));
         let cache = agrees(
             gpu,
@@ -97,7 +97,7 @@ fn buffers_may_be_swapped_replaced_returned_or_made_on_first_use() -> Outcome {
 }
 
 fn a_temporary_may_be_kept_after_all() -> Outcome {
-    first().run(|gpu| {
+    first().new_stream()?.run(|gpu| {
         for len in [5, 1 << 18] {
             let (mut cache, x, mut kept) = (GraphCache::new(), gpu.zeros::<u32>(len)?, Vec::new());
             for call in 0..14 {
@@ -118,7 +118,7 @@ fn a_temporary_may_be_kept_after_all() -> Outcome {
 }
 
 fn uploads_and_downloads_keep_their_places() -> Outcome {
-    first().run(|gpu| {
+    first().new_stream()?.run(|gpu| {
         let step = |gpu: &Gpu, x: &mut DeviceVec<0, u32>, call: usize| {
             let before = gpu.download(&layer(gpu, x, 1)?)?;
             let old = layer(gpu, x, 2)?;
@@ -161,7 +161,7 @@ fn other_streams_threads_and_devices_see_listed_work() -> Outcome {
 }
 
 fn the_work_before_an_error_or_a_panic_is_done() -> Outcome {
-    first().run(|gpu| {
+    first().new_stream()?.run(|gpu| {
         let (mut cache, mut x, short) = (GraphCache::new(), gpu.zeros::<u32>(2)?, gpu.zeros(1)?);
         for call in 1..=12 {
             let step = |gpu: &Gpu| {
@@ -187,7 +187,7 @@ fn the_work_before_an_error_or_a_panic_is_done() -> Outcome {
 }
 
 fn library_calls_join_the_graph() -> Outcome {
-    first().run(|gpu| {
+    first().new_stream()?.run(|gpu| {
         let (bias, matrix) =
             (gpu.upload(&[0.5_f32, -1.0])?, Csr::new(gpu, 4, &[0, 1, 2], &[3, 0], &[1.0, 2.0])?);
         let state = || {
@@ -238,7 +238,7 @@ fn library_calls_join_the_graph() -> Outcome {
 }
 
 fn a_generator_goes_on_from_call_to_call() -> Outcome {
-    first().run(|gpu| {
+    first().new_stream()?.run(|gpu| {
         let state = || Ok((Generator::new(gpu, 7)?, gpu.zeros::<u32>(4)?));
         let step = |gpu: &Gpu, (generator, x): &mut (Generator<0>, DeviceVec<0, u32>), _| {
             let mut noise = gpu.zeros::<f32>(4)?;
@@ -264,7 +264,7 @@ fn a_variable_may_be_written_between_launches() -> Outcome {
             x.iter_mut().for_each(|x| *x = x.wrapping_mul(3).wrapping_add(*STEP));
         }
     }
-    first().run(|gpu| {
+    first().new_stream()?.run(|gpu| {
         let step = |gpu: &Gpu, x: &mut DeviceVec<0, u32>, call: usize| {
             (0..2).try_for_each(|half| {
                 STEP.write(gpu, &(2 * call as u32 + half))?;
@@ -278,7 +278,7 @@ fn a_variable_may_be_written_between_launches() -> Outcome {
 }
 
 fn raw_work_keeps_its_place() -> Outcome {
-    first().run(|gpu| {
+    first().new_stream()?.run(|gpu| {
         let (mut cache, mut inner, mut x) =
             (GraphCache::new(), GraphCache::new(), gpu.zeros::<u32>(1)?);
         let launches =
@@ -304,7 +304,7 @@ fn raw_work_keeps_its_place() -> Outcome {
 
 fn calls_may_nest_with_each_other_and_with_captures() -> Outcome {
     let other = first().new_stream()?;
-    first().run(|gpu| {
+    first().new_stream()?.run(|gpu| {
         let state = || Ok((counting(gpu, 5)?, [GraphCache::new(), GraphCache::new()]));
         let step = |gpu: &Gpu,
                     (x, [same, apart]): &mut (DeviceVec<0, u32>, [GraphCache<0>; 2]),
@@ -389,7 +389,7 @@ fn a_buffer_can_be_handed_to_cudarc() -> Outcome {
 
 /// A call either fails or is right, and leaves a cache that works.
 fn any_driver_call_may_fail() -> Outcome {
-    first().run(|gpu| {
+    first().new_stream()?.run(|gpu| {
         let (x, mut y) = (gpu.upload(&[1, 2])?, gpu.zeros(2)?);
         for (earlier, index) in
             (0..4).flat_map(|earlier| (0..40).map(move |index| (earlier, index)))
