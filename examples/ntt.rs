@@ -7,7 +7,8 @@
 mod common;
 
 use affinity_core::{
-    ANY, Device, DeviceSlice, DeviceVec, GraphCache, Grid, PerDevice, Result, current_device, kernels, on_device,
+    ANY, Device, DeviceSlice, DeviceVec, GraphCache, Grid, PerDevice, Result, current_device,
+    kernels, on_device,
 };
 use rayon::prelude::*;
 
@@ -64,7 +65,8 @@ fn transform<const N: usize>(
 /// Transforms each column of each batch.
 #[on_device]
 fn transform_batches<const N: usize>(gpu: &Device<N>, input: &[u64]) -> Result<Vec<u64>> {
-    let (input, mut output, mut cache) = (gpu.upload(input)?, gpu.scratch(input.len())?, GraphCache::new());
+    let (input, mut output, mut cache) =
+        (gpu.upload(input)?, gpu.scratch(input.len())?, GraphCache::new());
     for batch in 0..BATCHES {
         gpu.graphed(&mut cache, |gpu| {
             (batch * COLUMNS..(batch + 1) * COLUMNS).try_for_each(|column| {
@@ -88,7 +90,8 @@ fn main() -> Result<()> {
     let jobs = 8 * devices.len();
 
     (0..jobs).into_par_iter().try_for_each(|job| {
-        let input: Vec<u64> = (0..BATCHES * COLUMNS * LEN).map(|i| (i * i * 7919 + job) as u64 % PRIME).collect();
+        let input: Vec<u64> =
+            (0..BATCHES * COLUMNS * LEN).map(|i| (i * i * 7919 + job) as u64 % PRIME).collect();
         let output = if job % 2 == 0 {
             // Every other job is fixed to device 0.
             transform_batches(&Device::<0>::open()?.new_stream()?, &input)?

@@ -90,9 +90,9 @@ struct OpenCall<'a, const N: usize> {
 impl<'a, const N: usize> OpenCall<'a, N> {
     fn begin(cache: &'a mut GraphCache<N>, queue: &'a Queue) -> Self {
         cache.kept.listed.get_or_insert_default().graphs.begin_call();
-        let id = listing::begin(queue, &mut cache.kept);
-        let has_temporaries = id.is_ok_and(|id| cache.temporaries.begin(queue, id));
-        Self { cache, queue, listing: id.map(drop), has_temporaries, is_open: true }
+        let listing = listing::begin(queue, &mut cache.kept, cache.temporaries.id());
+        let has_temporaries = listing.is_ok() && cache.temporaries.begin(queue);
+        Self { cache, queue, listing, has_temporaries, is_open: true }
     }
 
     fn end(&mut self) -> Result<()> {

@@ -83,7 +83,7 @@ fn plain(table: &mut Table, rig: &Rig, gpu: &Device<0, Bound>, host: &[u8]) {
 }
 
 /// A decoder's step ends so.
-fn launch_then_download(table: &mut Table, rig: &Rig, gpu: &Device<0, Bound>, when: &str) {
+fn launch_then_download(table: &mut Table, rig: &Rig, gpu: &Device<0, Bound>) {
     let [x, mut y] = [(); 2].map(|()| gpu.zeros::<f32>(SMALL).unwrap());
     let raw = Rig::raw_buffer(4 * SMALL);
     let raw_step = || {
@@ -96,7 +96,7 @@ fn launch_then_download(table: &mut Table, rig: &Rig, gpu: &Device<0, Bound>, wh
         add(gpu, &x, &x, &mut y).and_then(|()| gpu.download_into(&y, &mut [0.0; SMALL])).unwrap();
     };
     table.row(
-        &format!("launch + download of 1 KiB, {when}"),
+        "launch + download of 1 KiB",
         Target::None,
         61,
         Some(&mut || per_call(20, raw_step)),
@@ -148,10 +148,7 @@ pub fn run(table: &mut Table) {
     let rig = Rig::new();
     let host = pattern(1 << 30);
     rig.ours.run(|gpu| {
-        launch_then_download(table, &rig, gpu, "before any large copy");
-        // As loading weights does, this pins the chunks that small downloads then use.
-        gpu.upload(&host[..16 * MIB]).and_then(|_| gpu.synchronize()).unwrap();
-        launch_then_download(table, &rig, gpu, "after a large copy");
+        launch_then_download(table, &rig, gpu);
         // Uploads are staged from 2 MiB on, and downloads from 1 MiB.
         for bytes in (12..=30)
             .step_by(2)

@@ -71,8 +71,11 @@ pub fn run(table: &mut Table) {
             let target = Target::Raw((1000.0 / speed).round() / 1000.0);
             let mut row = |how: &str, target, batch: u32, ours: &mut dyn FnMut()| {
                 let time = |call: &mut dyn FnMut()| {
-                    per_call(16 / batch, || drop((per_call(batch, &mut *call), rig.raw_sync())))
-                        / f64::from(batch)
+                    let once = || {
+                        per_call(batch, &mut *call);
+                        rig.raw_sync();
+                    };
+                    per_call(16 / batch, once) / f64::from(batch)
                 };
                 table.row(
                     &format!("{name}: {how}"),
@@ -116,7 +119,11 @@ pub fn costs(table: &mut Table) {
         let mut shift = 1;
         table.limit("each patched node", 1.2e-6, || {
             let same = host_time(&rig, || graphed(shift));
-            (host_time(&rig, || drop((shift += 1, graphed(shift)))) - same) / 500.0
+            let changed = || {
+                shift += 1;
+                graphed(shift);
+            };
+            (host_time(&rig, changed) - same) / 500.0
         });
 
         // No two calls have one shape, or each shape comes twice and so tempts the cache to build a graph.
@@ -129,15 +136,18 @@ pub fn costs(table: &mut Table) {
                         .step(gpu, &x, y, 1)
                 })
             };
-            let time = |call: &mut dyn FnMut()| per_call(40, || drop((call(), rig.raw_sync())));
+            let time = |call: &mut dyn FnMut()| {
+                per_call(40, || {
+                    call();
+                    rig.raw_sync();
+                })
+            };
             let mut eager = || time(&mut || step(gpu, &mut other, 0x5555).unwrap());
             let what = format!("96 operations whose shape changes {how} (raw: without `graphed`)");
             table.row(&what, Target::Raw(1.3), 31, Some(&mut eager), None, &mut || {
                 time(&mut || {
-                    drop((
-                        calls += 1,
-                        gpu.graphed(&mut cache, |gpu| step(gpu, &mut y, calls / repeats)).unwrap(),
-                    ))
+                    calls += 1;
+                    gpu.graphed(&mut cache, |gpu| step(gpu, &mut y, calls / repeats)).unwrap();
                 })
             });
         }

@@ -246,8 +246,14 @@ pub unsafe fn launch<const N: usize, const K: usize, const VARIABLES: bool>(
         }
         return queue.submit(Call::Kernel(kernel.name), &uses, operation);
     }
-    if queue.is_listing() && list(&args.each_ref().map(Arg::usage))? {
-        return Ok(());
+    if queue.is_listing() {
+        let (mut uses, mut count) = ([const { Use::nothing() }; K], 0);
+        for arg in args.iter().filter(|arg| arg.resource().is_some()) {
+            (uses[count], count) = (arg.usage(), count + 1);
+        }
+        if list(&uses[..count])? {
+            return Ok(());
+        }
     }
     queue.submit_fast(
         Call::Kernel(kernel.name),

@@ -8,6 +8,7 @@ use bytemuck::Pod;
 
 use super::region::Region;
 use super::slice::deref_to_slice;
+use crate::alloc::graph::listed;
 use crate::device::tagged::tagged;
 use crate::track::graph::{listing, stale};
 use crate::track::recycle;
@@ -80,7 +81,18 @@ impl<const N: usize, T> Drop for DeviceVec<N, T> {
     #[inline]
     fn drop(&mut self) {
         // SAFETY: the region is an owning one, and views of it have ended.
-        recycle::release(unsafe { self.region.take_resource() }, leave_to_graphs);
+        let resource = unsafe { self.region.take_resource() };
+        match resource.release {
+            Release::Temporary(_) => drop_temporary(resource),
+            _ => recycle::release(resource, leave_to_graphs),
+        }
+    }
+}
+
+#[inline(never)]
+fn drop_temporary(buffer: Arc<Resource>) {
+    if let Some(buffer) = listed::take_back(buffer) {
+        recycle::release(buffer, leave_to_graphs);
     }
 }
 

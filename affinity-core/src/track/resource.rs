@@ -85,8 +85,12 @@ pub(crate) struct Hooks {
 
 /// What the allocator needs to hear of a buffer that was allocated in a capture, or in `graphed`.
 pub(crate) trait Temporary: Send + Sync {
-    /// The id of that capture's stream, or of that call.
+    /// The id of that capture's stream, or of that cache's arena.
     fn list_id(&self) -> u64;
+    /// In `graphed`, how many buffers its call allocated before it.
+    fn number(&self) -> Option<usize> {
+        None
+    }
     /// A use of it is being captured on `queue`. True if the allocator hands that to the capture.
     fn capture(&self, queue: &Queue, resource: &Resource, write: bool) -> Result<bool>;
     /// Whether it may be used outside its capture.
@@ -200,7 +204,7 @@ impl Resource {
     }
 
     #[inline]
-    pub(super) fn is_single_stream_on(&self, queue: &Queue) -> bool {
+    pub(crate) fn is_single_stream_on(&self, queue: &Queue) -> bool {
         self.single_stream.load(Ordering::SeqCst) == queue.id
     }
 
@@ -354,13 +358,17 @@ impl Resource {
         entries.iter().all(is_behind).then_some(owner)
     }
 
-    /// Whether this stream's later work comes after all its uses.
+    /// Forgets its uses, if this stream's later work comes after them all.
     #[inline]
-    pub(crate) fn is_used_only_on(&mut self, stream: u64) -> bool {
+    pub(crate) fn forget_uses_on(&mut self, stream: u64) -> bool {
         let is_behind =
             |entry: &PastUse| entry.event.stream_id() == stream || entry.event.is_known_done();
-        [MULTI_STREAM, stream].contains(&self.single_stream.load(Ordering::Relaxed))
-            && self.history_mut().entries.iter().all(is_behind)
+        let is_done = [MULTI_STREAM, stream].contains(&self.single_stream.load(Ordering::Relaxed))
+            && self.history_mut().entries.iter().all(is_behind);
+        if is_done {
+            self.history_mut().clear();
+        }
+        is_done
     }
 
     /// The owner stream, unless it has been dropped.

@@ -205,7 +205,13 @@ impl Queue {
         } else {
             // SAFETY: `can_defer` has found this thread to be the lister, and the caller vouches for the rest.
             unsafe { listing::add(self, uses, add) }?;
-            self.note(uses)?;
+            if !uses
+                .iter()
+                .filter_map(Use::resource)
+                .all(|resource| resource.is_single_stream_on(self))
+            {
+                self.note_slowly(uses)?;
+            }
         }
         Ok(true)
     }

@@ -45,7 +45,7 @@ impl<'a> Use<'a> {
     }
 
     #[inline]
-    pub(crate) fn nothing() -> Self {
+    pub(crate) const fn nothing() -> Self {
         Self {
             resource: None,
             range: 0..0,

@@ -4,8 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
-use smallvec::{SmallVec, smallvec};
-
 use super::mapped::{self, MappedRange};
 use super::ring::{self, Ring};
 use crate::Result;
@@ -71,7 +69,6 @@ pub(super) struct Arena {
 
 pub(super) struct Block {
     pub(super) extent: Range<u64>,
-    pub(super) pieces: SmallVec<[Arc<Resource>; 2]>,
     /// Whether an earlier block had any of it.
     pub(super) is_reused: bool,
 }
@@ -82,14 +79,10 @@ impl Arena {
     pub(super) fn allocate_apart(&mut self, queue: &Queue, bytes: usize) -> Result<Block> {
         if bytes <= ring::LARGEST_BLOCK
             && !sanitizer::is_attached()
-            && let Some((start, piece, is_reused)) =
+            && let Some((start, is_reused)) =
                 self.ring.allocate(queue, bytes.next_multiple_of(ALIGNMENT))?
         {
-            return Ok(Block {
-                extent: start..start + bytes as u64,
-                pieces: smallvec![piece.clone()],
-                is_reused,
-            });
+            return Ok(Block { extent: start..start + bytes as u64, is_reused });
         }
         self.allocate(queue, bytes)
     }
@@ -119,9 +112,14 @@ impl Arena {
         if self.range.as_ref().is_some_and(|range| self.range_at(start) == Some(range.start())) {
             self.untouched.start = self.untouched.start.max(start + size);
         }
-        let pieces = self.pieces.range(..start + size).rev().map(|(_, piece)| piece);
-        let pieces = pieces.take_while(|piece| piece.extent.end > start).cloned().collect();
-        Ok(Block { extent: start..start + bytes as u64, pieces, is_reused: !is_new })
+        Ok(Block { extent: start..start + bytes as u64, is_reused: !is_new })
+    }
+
+    /// Those that a block lies in.
+    pub(super) fn pieces_of(&self, block: &Range<u64>) -> Vec<Arc<Resource>> {
+        let pieces = self.pieces.range(..block.end).rev().map(|(_, piece)| piece);
+        let chunk = self.ring.pieces().find(|piece| piece.extent.contains(&block.start));
+        pieces.take_while(|piece| piece.extent.end > block.start).chain(chunk).cloned().collect()
     }
 
     /// Makes a hole of at least `bytes`, and gives its start.

@@ -32,7 +32,10 @@ pub(in crate::alloc) fn allocate(graph: &ExternalGraph, bytes: usize) -> Result<
     let arena =
         graph.temporaries.get_or_init(|| Arc::new(Mutex::<Arena, SET_UP>::default())).clone();
     let arena: Arc<Mutex<Arena, SET_UP>> = arena.downcast().expect("only this function sets it");
-    let Block { extent, pieces, is_reused } = lock(&arena).allocate(&graph.outside, bytes)?;
+    let mut locked = lock(&arena);
+    let Block { extent, is_reused } = locked.allocate(&graph.outside, bytes)?;
+    let pieces = locked.pieces_of(&extent);
+    drop(locked);
     let place = Place {
         arena: Arc::downgrade(&arena),
         graph_id: graph.outside.id,

@@ -5,9 +5,11 @@
 //! of a call is guessed to end as the nth of earlier calls did. A wrong guess is safe, and costs the cache its arena.
 
 use std::cell::RefCell;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
-use super::arena::{Arena, Block};
+use super::arena::Arena;
 use super::pieces::Pieces;
 use super::{mapped, ring};
 use crate::Result;
@@ -15,6 +17,7 @@ use crate::alloc::buffers;
 use crate::base::sanitizer;
 use crate::context::slot::Slot;
 use crate::queue::Queue;
+use crate::track::graph::escape;
 use crate::track::graph::last_replay::LastReplay;
 use crate::track::graph::listing::Paused;
 use crate::track::resource::{Release, Resource, Temporary};
@@ -26,13 +29,14 @@ const MOST_PENALTY: u16 = 4096;
 /// What a cache keeps between calls.
 #[derive(Default)]
 pub(crate) struct Temporaries {
-    arena: Arena,
     guesses: Vec<Guess>,
+    arena: Arena,
+    /// The arena's, once it has been asked for.
+    id: Option<u64>,
     /// The last call that had the arena.
     last: LastReplay,
 }
 
-#[derive(Clone, Copy)]
 struct Guess {
     /// In how many more calls in a row it must be dropped, before it is a temporary.
     wait: u16,
@@ -40,10 +44,24 @@ struct Guess {
     penalty: u16,
     /// It is a temporary of the call under way, and has not come back.
     is_out: bool,
+    spare: Spare,
+}
+
+/// The resource of a temporary that has come back. Making one anew would be half of what a call costs the host.
+#[derive(Default)]
+struct Spare(Option<Arc<Resource>>);
+
+impl Drop for Spare {
+    #[inline]
+    fn drop(&mut self) {
+        // Its uses are those of the arena's last call.
+        if let Some(resource) = self.0.as_mut().and_then(Arc::get_mut) {
+            resource.release = Release::Nothing;
+        }
+    }
 }
 
 struct Open {
-    id: u64,
     stream: u64,
     kept: Temporaries,
     /// How many buffers it has allocated, and how many temporaries have not come back.
@@ -60,18 +78,24 @@ thread_local! {
 }
 
 struct Place {
-    call: u64,
+    arena: u64,
     number: usize,
     pieces: Pieces,
 }
 
 impl Temporaries {
+    /// The [list id](Temporary::list_id) of the next call's temporaries. A buffer that has outlived its call has another.
+    pub(crate) fn id(&mut self) -> u64 {
+        /// No stream has such an id, which is what a capture goes by.
+        static NEXT: AtomicU64 = AtomicU64::new(1 << 63);
+        *self.id.get_or_insert_with(|| NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+
     /// Lends them to a call on `queue` until [`Temporaries::end`], unless this gives false.
-    pub(crate) fn begin(&mut self, queue: &Queue, id: u64) -> bool {
+    pub(crate) fn begin(&mut self, queue: &Queue) -> bool {
         let begin = |calls: &RefCell<Vec<Open>>| {
             let (kept, watched) = (std::mem::take(self), Vec::new());
             calls.borrow_mut().push(Open {
-                id,
                 stream: queue.id,
                 kept,
                 count: 0,
@@ -99,9 +123,12 @@ impl Temporaries {
         }
         let noted = if has_temporaries { self.last.set(queue) } else { Ok(()) };
         if out > 0 {
-            for guess in self.guesses.iter_mut().filter(|guess| guess.is_out) {
-                let penalty = MOST_PENALTY.min(4 * guess.penalty);
-                *guess = Guess { wait: penalty, penalty, is_out: false };
+            for guess in &mut self.guesses {
+                guess.spare = Spare::default();
+                if std::mem::take(&mut guess.is_out) {
+                    guess.penalty = MOST_PENALTY.min(4 * guess.penalty);
+                    guess.wait = guess.penalty;
+                }
             }
             self.give_up_arena();
         }
@@ -110,7 +137,7 @@ impl Temporaries {
 
     /// Each piece goes when the last call has ended, and no buffer lies in it.
     fn give_up_arena(&mut self) {
-        let arena = std::mem::take(&mut self.arena);
+        let (arena, _) = (std::mem::take(&mut self.arena), self.id.take());
         let Some(slot) =
             arena.pieces().next().map(|piece| piece.slot).filter(|slot| slot.is_usable())
         else {
@@ -142,18 +169,35 @@ pub(in crate::alloc) fn allocate(queue: &Queue, bytes: usize) -> Result<Arc<Reso
     CALLS.try_with(allocate).ok().flatten().unwrap_or_else(|| buffers::allocate(queue, bytes))
 }
 
+/// Takes a temporary that its owner drops inside its own call, and that only the call's stream has used. It gives any other back.
+#[inline]
+pub(crate) fn take_back(buffer: Arc<Resource>) -> Option<Arc<Resource>> {
+    let Release::Temporary(place) = &buffer.release else { return Some(buffer) };
+    let (id, number, mut buffer) = (place.list_id(), place.number(), Some(buffer));
+    let _ = CALLS.try_with(|calls| {
+        let mut calls = calls.try_borrow_mut().ok()?;
+        let Open { stream, kept, out, .. } =
+            calls.iter_mut().rfind(|open| open.kept.id == Some(id))?;
+        let (guess, resource) = (&mut kept.guesses[number?], Arc::get_mut(buffer.as_mut()?)?);
+        resource.forget_uses_on(*stream).then_some(())?;
+        kept.arena.free(resource.extent.clone());
+        (guess.is_out, guess.spare, *out) = (false, Spare(buffer.take()), *out - 1);
+        Some(())
+    });
+    buffer
+}
+
 impl Open {
     #[inline]
     fn allocate(&mut self, queue: &Queue, bytes: usize) -> Result<Arc<Resource>> {
         queue.slot.check()?;
-        let (number, Temporaries { arena, guesses, last }) = (self.count, &mut self.kept);
+        let (number, Temporaries { arena, guesses, last, .. }) = (self.count, &mut self.kept);
         if number == guesses.len() {
-            guesses.push(Guess { wait: 1, penalty: 1, is_out: false });
+            guesses.push(Guess { wait: 1, penalty: 1, is_out: false, spare: Spare::default() });
         }
+        let guess = &mut guesses[number];
         // Without mapping, an arena would keep a piece for each size that it has seen.
-        if guesses[number].wait > 0
-            || bytes > ring::LARGEST_BLOCK && !mapped::is_allowed(queue.slot)
-        {
+        if guess.wait > 0 || bytes > ring::LARGEST_BLOCK && !mapped::is_allowed(queue.slot) {
             let buffer = buffers::allocate(queue, bytes)?;
             self.watched.push((number, buffer.identity()));
             self.count += 1;
@@ -166,19 +210,39 @@ impl Open {
         }
         let owner = if queue.is_internal() { queue } else { Queue::root_of(queue.slot) };
         let before = arena.grown();
-        let Block { extent, pieces, .. } = arena.allocate_apart(owner, bytes)?;
-        (guesses[number].is_out, self.count, self.out) = (true, number + 1, self.out + 1);
+        let extent = arena.allocate_apart(owner, bytes)?.extent;
+        (guess.is_out, self.count, self.out) = (true, number + 1, self.out + 1);
         if owner.id != queue.id && arena.grown() != before {
             queue.wait(&owner.record()?)?;
         }
-        let place = Place { call: self.id, number, pieces: Pieces::new(pieces) };
+        // A capture that watches this thread must see that the buffer is new.
+        let fits = |spare: &mut Arc<Resource>| {
+            spare.extent == extent
+                && spare.is_single_stream_on(queue)
+                && !spare.was_captured()
+                && !escape::is_watching()
+        };
+        guess.spare.0.take_if(fits).map_or_else(|| self.make(queue, number, extent), Ok)
+    }
+
+    #[inline(never)]
+    fn make(&mut self, queue: &Queue, number: usize, extent: Range<u64>) -> Result<Arc<Resource>> {
+        let place = Place {
+            arena: self.kept.id(),
+            number,
+            pieces: Pieces::new(self.kept.arena.pieces_of(&extent)),
+        };
         Resource::created_on(queue, extent, Release::Temporary(Box::new(place)))
     }
 }
 
 impl Temporary for Place {
     fn list_id(&self) -> u64 {
-        self.call
+        self.arena
+    }
+
+    fn number(&self) -> Option<usize> {
+        Some(self.number)
     }
 
     // To a capture it is an ordinary buffer.
@@ -204,16 +268,6 @@ impl Temporary for Place {
     }
 
     fn free(&self, resource: &mut Resource) {
-        let give_back = |calls: &RefCell<Vec<Open>>| {
-            let mut calls = calls.try_borrow_mut().ok()?;
-            let open = calls.iter_mut().rfind(|open| open.id == self.call)?;
-            resource.is_used_only_on(open.stream).then(|| {
-                open.kept.arena.free(resource.extent.clone());
-                (open.kept.guesses[self.number].is_out, open.out) = (false, open.out - 1);
-            })
-        };
-        if CALLS.try_with(give_back) != Ok(Some(())) {
-            self.pieces.outlast(resource);
-        }
+        self.pieces.outlast(resource);
     }
 }

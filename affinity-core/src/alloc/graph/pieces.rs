@@ -3,8 +3,6 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
 use super::mapped;
 use crate::Result;
 use crate::base::sync::{Mutex, lock};
@@ -12,13 +10,13 @@ use crate::context::slot::Slot;
 use crate::track::resource::Resource;
 
 pub(super) struct Pieces {
-    all: SmallVec<[Arc<Resource>; 2]>,
+    all: Vec<Arc<Resource>>,
     /// The slots that have fetched the temporary.
     peers: Mutex<BTreeSet<usize>>,
 }
 
 impl Pieces {
-    pub(super) fn new(all: SmallVec<[Arc<Resource>; 2]>) -> Self {
+    pub(super) fn new(all: Vec<Arc<Resource>>) -> Self {
         Self { all, peers: Mutex::default() }
     }
 

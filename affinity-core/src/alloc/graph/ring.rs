@@ -36,14 +36,10 @@ impl Ring {
         self.cursor = None;
     }
 
-    /// The start of `size` bytes, their piece, and whether an earlier block had any of them. `None` if no chunk is free.
+    /// The start of `size` bytes, and whether an earlier block had any of them. `None` if no chunk is free.
     /// New memory is allocated on `queue`, an internal stream.
     #[inline]
-    pub(super) fn allocate(
-        &mut self,
-        queue: &Queue,
-        size: usize,
-    ) -> Result<Option<(u64, &Arc<Resource>, bool)>> {
+    pub(super) fn allocate(&mut self, queue: &Queue, size: usize) -> Result<Option<(u64, bool)>> {
         let fits =
             |&(at, start): &(usize, u64)| start + size as u64 <= self.chunks[at].piece.extent.end;
         let (at, start) = match self.cursor.filter(fits) {
@@ -57,7 +53,7 @@ impl Ring {
         let is_reused = start < chunk.untouched;
         (chunk.live, chunk.untouched, self.cursor) =
             (chunk.live + 1, chunk.untouched.max(end), Some((at, end)));
-        Ok(Some((start, &chunk.piece, is_reused)))
+        Ok(Some((start, is_reused)))
     }
 
     /// The next one that is free, or else a new one, or else the first that is free.

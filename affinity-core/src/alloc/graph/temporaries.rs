@@ -94,8 +94,10 @@ impl Temporaries {
         bytes: usize,
     ) -> Result<Arc<Resource>> {
         queue.slot.check()?;
-        let Block { extent, pieces, is_reused } =
-            self.arena.lock().allocate_apart(&self.owner, bytes)?;
+        let mut arena = self.arena.lock();
+        let Block { extent, is_reused } = arena.allocate_apart(&self.owner, bytes)?;
+        let pieces = arena.pieces_of(&extent);
+        drop(arena);
         for piece in &pieces {
             capture::hold(queue, piece, true);
         }

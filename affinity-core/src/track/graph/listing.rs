@@ -2,7 +2,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::Result;
 #[cfg(feature = "_library")]
@@ -69,10 +68,8 @@ impl Drop for Paused {
     }
 }
 
-/// Begins a call, which takes what is kept until [`end`]. It gives the call's id, or why it has to queue its work directly.
-pub(crate) fn begin(queue: &Queue, kept: &mut Kept) -> Result<u64, &'static str> {
-    /// No stream has such an id, which is what a capture goes by.
-    static NEXT_ID: AtomicU64 = AtomicU64::new(1 << 63);
+/// Begins a call, which takes what is kept until [`end`], or says why its work has to be queued directly. Its temporaries have this id.
+pub(crate) fn begin(queue: &Queue, kept: &mut Kept, id: u64) -> Result<(), &'static str> {
     if Paused::is_any() {
         return Err("it is inside `with_raw`");
     }
@@ -87,14 +84,13 @@ pub(crate) fn begin(queue: &Queue, kept: &mut Kept) -> Result<u64, &'static str>
             kept.listed = Some(listed);
             return Err("its stream is inside another `graphed`");
         }
-        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
         calls.borrow_mut().push(Open {
             queue: queue.share(),
             id,
             kept: std::mem::take(kept),
             dropped: 0,
         });
-        Ok(id)
+        Ok(())
     };
     CALLS.try_with(begin).unwrap_or(Err("its thread is ending"))
 }
