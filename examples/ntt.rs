@@ -94,7 +94,8 @@ fn main() -> Result<()> {
             (0..BATCHES * COLUMNS * LEN).map(|i| (i * i * 7919 + job) as u64 % PRIME).collect();
         let output = if job % 2 == 0 {
             // Every other job is fixed to device 0.
-            transform_batches(&Device::<0>::open()?.new_stream()?, &input)?
+            let stream = Device::<0>::open()?.new_stream()?;
+            transform_batches(&stream, &input)?
         } else {
             let stream = devices[job / 2 % devices.len()].new_stream()?;
             transform_batches(&stream, &input)?

@@ -149,11 +149,11 @@ impl Workload {
             times(&weights[2], &normed)?,
         );
         let (q, k) = (mix(&q, &q)?, mix(&k, &k)?);
-        let attended = mix(&q, &*mix(&k, &v)?)?;
-        let x = mix(x, &*times(&weights[3], &attended)?)?;
+        let attended = mix(&q, &mix(&k, &v)?)?;
+        let x = mix(x, &times(&weights[3], &attended)?)?;
         let normed = mix(&x, &x)?;
         let expert =
-            |w: &[Vector]| times(&w[2], &*mix(&*times(&w[0], &normed)?, &*times(&w[1], &normed)?)?);
+            |w: &[Vector]| times(&w[2], &mix(&times(&w[0], &normed)?, &times(&w[1], &normed)?)?);
         let terms = weights[4..].chunks(3).map(expert).collect::<Result<Vec<_>>>()?;
         terms.iter().try_fold(x, |x, term| mix(&x, term))
     }

@@ -170,7 +170,7 @@ impl Kernel {
         }
         let grid = (grid.blocks.map(narrow), grid.threads.map(narrow), narrow(grid.shared));
         let add = |list: &mut List| {
-            list.launch(self.name, node, grid, args.iter().map(|arg| arg.value), simulated)
+            list.launch(self.name, node, grid, args.iter().map(|arg| arg.value), simulated);
         };
         // SAFETY: the caller vouches for the launch.
         unsafe { queue.list(Call::Kernel(self.name), uses, add) }

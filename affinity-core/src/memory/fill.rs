@@ -126,7 +126,7 @@ impl<const N: usize, S> Device<N, S> {
                 }
                 match step {
                     Step::Memset(to, pattern, count) => {
-                        list.memset(call.name(), to, pattern, count)
+                        list.memset(call.name(), to, pattern, count);
                     }
                     Step::Copy(copy) => list.copy(call.name(), copy),
                 }

@@ -59,7 +59,7 @@ struct Cached {
 #[derive(Default)]
 pub(crate) struct Graphs {
     /// By a hash of their shape and their part. Those with the same hash differ in their grids.
-    graphs: FxHashMap<u64, Vec<Cached>>,
+    by_shape: FxHashMap<u64, Vec<Cached>>,
     count: usize,
     nodes: usize,
     seen: FxHashSet<u64>,
@@ -136,7 +136,7 @@ impl Graphs {
     fn graph_for(&mut self, slot: &'static Slot, list: &mut List) -> Option<&Template> {
         let [shape, grids] = list.hashes();
         let key = shape.wrapping_add(self.parts);
-        let alike = self.graphs.get(&key).into_iter().flatten().enumerate();
+        let alike = self.by_shape.get(&key).into_iter().flatten().enumerate();
         let nearest = alike.max_by_key(|(_, one)| (one.built.list.hashes()[1] == grids, one.call));
         let nearest = nearest.filter(|(_, one)| one.built.list.first_difference(list).is_none());
         let may_build = self.debt < MOST_DEBT;
@@ -149,7 +149,7 @@ impl Graphs {
             if 4 * resized.count() > list.len() && self.has_seen(key ^ grids) && may_build {
                 ("the grids of most operations have changed".to_owned(), None)
             } else {
-                let built = &mut self.graphs.get_mut(&key)?[at].built;
+                let built = &mut self.by_shape.get_mut(&key)?[at].built;
                 match if changes.is_empty() { Ok(()) } else { built.patch(list, &changes) } {
                     Ok(()) => {
                         self.note(
@@ -190,7 +190,7 @@ impl Graphs {
             Ok(built) => {
                 self.note(Outcome::Rebuilt, Some(why));
                 (self.count, self.nodes) = (self.count + 1, self.nodes + built.list.len());
-                let alike = self.graphs.entry(key).or_default();
+                let alike = self.by_shape.entry(key).or_default();
                 alike.push(Cached { built, call: 0, part: self.parts });
                 let at = alike.len() - 1;
                 self.take_for_launch(key, at)
@@ -204,16 +204,16 @@ impl Graphs {
     }
 
     fn take_for_launch(&mut self, key: u64, at: usize) -> Option<&Template> {
-        let cached = &mut self.graphs.get_mut(&key)?[at];
+        let cached = &mut self.by_shape.get_mut(&key)?[at];
         cached.call = self.call;
         Some(&cached.built.template)
     }
 
     fn remove(&mut self, key: u64, at: usize) -> Built {
-        let alike = self.graphs.entry(key).or_default();
+        let alike = self.by_shape.entry(key).or_default();
         let Cached { built, .. } = alike.swap_remove(at);
         if alike.is_empty() {
-            self.graphs.remove(&key);
+            self.by_shape.remove(&key);
         }
         (self.count, self.nodes) = (self.count - 1, self.nodes - built.list.len());
         built
@@ -222,7 +222,7 @@ impl Graphs {
     /// Drops the graphs that have gone unused for longest, but none of this call's.
     fn make_room(&mut self, nodes: usize) -> bool {
         while self.count == MOST_GRAPHS || self.nodes + nodes > MOST_NODES {
-            let all = self.graphs.iter().flat_map(|(&key, alike)| {
+            let all = self.by_shape.iter().flat_map(|(&key, alike)| {
                 alike.iter().enumerate().map(move |(at, one)| (one.call, key, at))
             });
             let Some((_, key, at)) = all.min().filter(|oldest| oldest.0 < self.call) else {
@@ -235,7 +235,7 @@ impl Graphs {
 
     /// In words, how a list differs from the latest graph in its place. Only the first reason of a call is kept.
     fn difference(&self, list: &List) -> String {
-        let in_place = self.graphs.values().flatten().filter(|one| one.part == self.parts);
+        let in_place = self.by_shape.values().flatten().filter(|one| one.part == self.parts);
         let latest = (self.outcome < Some(Outcome::Rebuilt))
             .then(|| in_place.max_by_key(|one| one.call))
             .flatten();
@@ -263,9 +263,9 @@ impl Graphs {
 
     /// Those of the latest call that launched any.
     pub(crate) fn to_dot(&self) -> String {
-        let latest = self.graphs.values().flatten().map(|one| one.call).max();
+        let latest = self.by_shape.values().flatten().map(|one| one.call).max();
         let mut graphs: Vec<_> =
-            self.graphs.values().flatten().filter(|one| Some(one.call) == latest).collect();
+            self.by_shape.values().flatten().filter(|one| Some(one.call) == latest).collect();
         graphs.sort_by_key(|one| one.part);
         Built::to_dot(graphs.into_iter().map(|one| &one.built))
     }

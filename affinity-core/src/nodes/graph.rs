@@ -1,10 +1,15 @@
 //! A list of operations as a graph of the driver's, and patching it for a list of the same shape.
 
+use super::ends;
 use super::list::{Kind, List, Operation};
 use super::schedule::Schedule;
 use super::template::Template;
 use crate::driver::{Edge, Node, RawFunction, RawNode};
 use crate::{Error, Result};
+
+/// With more operations side by side than this on average, the GPU starts kernels as fast as it can. An early start then only
+/// makes each cost more.
+const WIDEST_FOR_EARLY_STARTS: usize = 4;
 
 pub(crate) struct Built {
     pub(crate) template: Template,
@@ -61,11 +66,14 @@ impl Built {
             early: Vec::new(),
         };
         let (driver, raw) = (this.template.slot.driver, this.template.raw);
+        let is_narrow = list.len() <= WIDEST_FOR_EARLY_STARTS * this.schedule.depth();
         for operation in list.iter() {
             let (node, early) = match operation.kind {
                 Kind::Span(..) => (RawNode::default(), None),
                 _ => operation.with_node(|node| {
-                    let early = early_function(&this.template, operation, &node);
+                    let early = is_narrow
+                        .then(|| early_function(&this.template, operation, &node))
+                        .flatten();
                     // SAFETY: the template and the node's handles are live, and their context is current.
                     unsafe { driver.add_node(raw, &with_function(node, early)) }
                         .map(|node| (node, early))
@@ -90,6 +98,11 @@ impl Built {
                 }),
             );
         }
+        let own = list
+            .iter()
+            .zip(&this.nodes)
+            .filter(|(operation, _)| !matches!(operation.kind, Kind::Span(..)));
+        ends::join(&this.template, &own.map(|(_, &node)| node).collect::<Vec<_>>(), &mut edges)?;
         // SAFETY: the nodes are the template's, and each edge has an end that was just added with none.
         unsafe { driver.add_edges(raw, &edges) }?;
         this.template.instance()?;

@@ -3,7 +3,7 @@
 //! From compute capability 9.0 on, a kernel may start while the one before it ends, if it waits for that at its first
 //! instruction. The wait is put into a copy, in a module of its own, so that other launches stay as they are.
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::sync::OnceLock;
 
 use crate::Result;
@@ -63,24 +63,6 @@ impl NodeKernel {
             && !sanitizer::is_attached()
     }
 
-    /// The context is current.
-    fn load_early(slot: &Slot, Early { ptx, symbol, .. }: &Early) -> Result<Option<RawFunction>> {
-        let driver = slot.driver;
-        // SAFETY: the driver parses PTX, and the module is never unloaded.
-        unsafe {
-            let Some(function) =
-                driver.find_function(driver.load_module(ptx.as_bytes())?, symbol)?
-            else {
-                return Ok(None);
-            };
-            let room = slot
-                .properties
-                .max_shared
-                .saturating_sub(driver.function_info(function, 0)?.static_shared);
-            driver.allow_shared(function, u32::try_from(room).unwrap_or(0)).map(|()| Some(function))
-        }
-    }
-
     /// The copy that starts early, if it suits a launch that writes so many bytes. The context is current.
     ///
     /// It lets its own dependents start at once. Their blocks would take the places of its later ones, so it is only for
@@ -96,11 +78,40 @@ impl NodeKernel {
         if early.is_weakened && written / blocks > BYTES_PER_THREAD * u64::from(threads) {
             return None;
         }
-        // A driver that is older than the PTX refuses it. Loading may wait for the whole device.
-        let load = || *self.loaded_early.get_or_init(|| Self::load_early(slot, early).ok()?);
-        let function = self.loaded_early.get().copied().or_else(|| UNMATCHED.if_open(load))??;
+        let function = load_for_good(slot, &self.loaded_early, &early.ptx, &early.symbol)?;
         // SAFETY: the function is loaded for good, and its context is current.
         let each = unsafe { slot.driver.occupancy(function, threads, launch.shared) }.ok()?;
         (blocks <= (each * slot.properties.multiprocessors) as u64).then_some(function)
     }
+}
+
+/// A kernel that a graph can do without, which is kept in `loaded`. `None` if the driver refuses it, as one does that is
+/// older than the PTX. The context is current.
+pub(super) fn load_for_good(
+    slot: &Slot,
+    loaded: &OnceLock<Option<RawFunction>>,
+    ptx: &str,
+    symbol: &CStr,
+) -> Option<RawFunction> {
+    let driver = slot.driver;
+    let load = || -> Result<_> {
+        // SAFETY: the driver parses PTX, and the module is never unloaded.
+        unsafe {
+            let Some(function) =
+                driver.find_function(driver.load_module(ptx.as_bytes())?, symbol)?
+            else {
+                return Ok(None);
+            };
+            let room = slot
+                .properties
+                .max_shared
+                .saturating_sub(driver.function_info(function, 0)?.static_shared);
+            driver.allow_shared(function, u32::try_from(room).unwrap_or(0)).map(|()| Some(function))
+        }
+    };
+    // Loading may wait for the whole device.
+    loaded
+        .get()
+        .copied()
+        .or_else(|| UNMATCHED.if_open(|| *loaded.get_or_init(|| load().ok()?)))?
 }

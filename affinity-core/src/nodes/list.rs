@@ -164,19 +164,22 @@ impl List {
         &mut self,
         name: &'static str,
         kernel: &'static NodeKernel,
-        ([a, b, c], [d, e, f], shared): ([u32; 3], [u32; 3], u32),
+        (blocks, threads, shared): ([u32; 3], [u32; 3], u32),
         values: impl Iterator<Item = &'a [u8]>,
         simulated: Option<Box<HostWork>>,
     ) {
-        let grid: [u64; GRID] = bytemuck::cast([a, b, c, d, e, f, shared, 0]);
+        let grid: [u64; GRID] = bytemuck::cast([
+            blocks[0], blocks[1], blocks[2], threads[0], threads[1], threads[2], shared, 0,
+        ]);
         self.words.extend_from_slice(&grid);
         self.hashes[1].write_u64(grid[0] ^ grid[1].rotate_left(16));
         for value in values {
-            match *value {
-                [a, b, c, d] => self.words.push(bytemuck::cast([a, b, c, d, 0, 0, 0, 0])),
-                [a, b, c, d, e, f, g, h] => {
-                    self.words.push(bytemuck::cast([a, b, c, d, e, f, g, h]))
+            match value.len() {
+                4 => {
+                    self.words
+                        .push(bytemuck::cast([bytemuck::pod_read_unaligned::<u32>(value), 0]));
                 }
+                8 => self.words.push(bytemuck::pod_read_unaligned(value)),
                 _ => {
                     let start = self.words.len();
                     self.words.resize(start + value.len().div_ceil(8), 0);
@@ -276,7 +279,7 @@ impl List {
         };
         add(0, &mut differing(&self.words, &other.words));
         add(1, &mut differing(&self.touches, &other.touches));
-        changes.sort();
+        changes.sort_unstable();
         changes.dedup();
         changes
     }

@@ -5,6 +5,7 @@ pub(crate) mod cache;
 pub(crate) mod children;
 mod conflicts;
 mod dot;
+mod ends;
 pub(crate) mod graph;
 pub(crate) mod kernel;
 pub(crate) mod list;

@@ -62,7 +62,9 @@ impl Recording {
         self.tails.clone_from(&tails);
         let unknown = Call { name: "other code", reach: Reach::Anything, touches: Vec::new() };
         let Call { name, reach, touches } = call.unwrap_or(unknown);
-        touches.into_iter().for_each(|touch| self.list.touch(touch));
+        for touch in touches {
+            self.list.touch(touch);
+        }
         self.list.push(name, Kind::Span(Box::new(Span { heads, tails }), reach.max(Reach::Serial)));
         Ok(())
     }

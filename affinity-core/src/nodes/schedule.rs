@@ -37,7 +37,9 @@ impl Schedule {
                 needed.sort_unstable_by(|a, b| b.cmp(a));
             }
             let (mut clock, mut edges) = ([0; LANES], SmallVec::new());
-            needed.iter().for_each(|&node| this.follow(node, &mut clock, &mut edges));
+            for &node in &*needed {
+                this.follow(node, &mut clock, &mut edges);
+            }
 
             // The latest lane that it follows, or else a new one, or else the one that ended first.
             let followed = (0..tails.len())
@@ -58,6 +60,15 @@ impl Schedule {
             this.edges.push(edges);
         }
         this
+    }
+
+    /// How many operations its longest path has.
+    pub(super) fn depth(&self) -> usize {
+        let mut depths = Vec::<usize>::with_capacity(self.edges.len());
+        for edges in &self.edges {
+            depths.push(1 + edges.iter().map(|&from| depths[from as usize]).max().unwrap_or(0));
+        }
+        depths.into_iter().max().unwrap_or(0)
     }
 
     /// Has the next operation come after `node`.

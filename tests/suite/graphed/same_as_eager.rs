@@ -59,7 +59,7 @@ fn numbers_views_lengths_and_branches_may_change() -> Outcome {
     first().new_stream()?.run(|gpu| {
         let step = |gpu: &Gpu, x: &mut DeviceVec<0, u32>, call: usize| {
             let y = layer(gpu, &x.slice(call..=40 * call), call as u32)?;
-            if call % 3 == 0 {
+            if call.is_multiple_of(3) {
                 add(gpu, 1, x)?;
             }
             mix(gpu, &y, &mut x.slice_mut(..y.len()))

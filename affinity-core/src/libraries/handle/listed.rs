@@ -30,7 +30,7 @@ impl<H: Handle> Tracked<H> {
         if queue.is_listing_here() {
             let ranges = uses
                 .each_ref()
-                .map(|usage| usage.access())
+                .map(crate::track::usage::Use::access)
                 .map(|access| (access.address, access.bytes));
             if self.list(
                 queue,

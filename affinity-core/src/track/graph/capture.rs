@@ -117,7 +117,9 @@ pub(in crate::track) fn list(
 ) -> Result<()> {
     record(queue, |recording| {
         let list = recording.list()?;
-        touches(queue, list, uses).into_iter().for_each(|touch| list.touch(touch));
+        for touch in touches(queue, list, uses) {
+            list.touch(touch);
+        }
         add(list);
         Ok(())
     })

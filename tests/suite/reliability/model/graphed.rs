@@ -44,7 +44,9 @@ struct Operation {
 }
 
 fn steps() -> impl Strategy<Value = Vec<Operation>> {
-    use Action::*;
+    use Action::{
+        Add, Download, Fail, Fill, Keep, Mix, MixCopy, MixOnOtherStream, Pop, Push, Swap, Upload,
+    };
     let common =
         prop::sample::select(vec![Add, Add, Fill, Mix, Mix, MixCopy, Push, Push, Pop, Pop, Swap]);
     let rare = prop::sample::select(vec![Keep, Keep, Upload, Download, MixOnOtherStream, Fail]);
@@ -91,7 +93,7 @@ impl State {
             match action {
                 Action::Add => add(gpu, number, &mut y.slice_mut(to))?,
                 Action::Fill => {
-                    gpu.fill(&mut y.slice_mut(to).cast_mut::<[u32; 3]>()?, [number, 5, 6])?
+                    gpu.fill(&mut y.slice_mut(to).cast_mut::<[u32; 3]>()?, [number, 5, 6])?;
                 }
                 Action::Mix => mix(gpu, &x.slice(from), &mut y.slice_mut(to))?,
                 Action::MixCopy => mix(gpu, &gpu.duplicate(&y.slice(from))?, &mut y.slice_mut(to))?,
@@ -102,7 +104,7 @@ impl State {
                 Action::Upload => gpu.upload_into(&values(number)[..PART], &mut y.slice_mut(to))?,
                 Action::Download => self.seen.push(gpu.download(stack.last().unwrap_or(y))?),
                 Action::MixOnOtherStream => {
-                    other.run(|gpu| mix(gpu, stack.last().unwrap_or(x), y))?
+                    other.run(|gpu| mix(gpu, stack.last().unwrap_or(x), y))?;
                 }
                 Action::Fail => mix(gpu, &x.slice(from), y)?,
             }
@@ -130,7 +132,7 @@ fn check(step: &[Operation]) -> Result<u64> {
             );
         });
     }
-    let stats = cache.stats();
+    let calls = cache.stats();
     drop(cache);
     for State { buffers, seen } in [&mut eager, &mut graphed] {
         buffers.iter().try_for_each(|buffer| {
@@ -138,7 +140,7 @@ fn check(step: &[Operation]) -> Result<u64> {
         })?;
     }
     assert_eq!(graphed.seen, eager.seen);
-    Ok(stats.patched + stats.replayed)
+    Ok(calls.patched + calls.replayed)
 }
 
 pub fn random_programs_agree_when_graphed() -> Outcome {
