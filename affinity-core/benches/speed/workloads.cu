@@ -18,17 +18,17 @@ __device__ __forceinline__ void multiply(const __half* w, const __half* x, __hal
 }
 
 // It is chaotic, so one wrong element early in a step changes the step's result.
-__device__ __forceinline__ void combine(const __half* a, const __half* b, __half* y, int n, int m, int shift) {
+__device__ __forceinline__ void combine(const __half* a, const __half* b, __half* y, int n, int wrap, int shift) {
     int i = blockIdx.x * 128 + threadIdx.x;
-    if (i < n) y[i] = 1.5f * tanhf(0.7f * float(a[i]) - float(b[(i + shift) % m]) + 0.1f);
+    if (i < n) y[i] = 1.5f * tanhf(0.7f * float(a[i]) - float(b[(i + shift) % wrap]) + 0.1f);
 }
 
 extern "C" __global__ void gemv(const __half* w, const __half* x, __half* y, int rows, int k) {
     multiply(w, x, y, rows, k);
 }
 
-extern "C" __global__ void mix(const __half* a, const __half* b, __half* y, int n, int m, int shift) {
-    combine(a, b, y, n, m, shift);
+extern "C" __global__ void mix(const __half* a, const __half* b, __half* y, int n, int wrap, int shift) {
+    combine(a, b, y, n, wrap, shift);
 }
 
 extern "C" __global__ void gemv_restrict(
@@ -37,8 +37,8 @@ extern "C" __global__ void gemv_restrict(
 }
 
 extern "C" __global__ void mix_restrict(
-    const __half* __restrict__ a, const __half* __restrict__ b, __half* __restrict__ y, int n, int m, int shift) {
-    combine(a, b, y, n, m, shift);
+    const __half* __restrict__ a, const __half* __restrict__ b, __half* __restrict__ y, int n, int wrap, int shift) {
+    combine(a, b, y, n, wrap, shift);
 }
 
 extern "C" __global__ void seed(__half* x, unsigned n, unsigned start) {

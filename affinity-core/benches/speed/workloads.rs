@@ -14,7 +14,14 @@ unsafe extern "C" {
     fn gemv_restrict(w: &[f16], x: &[f16], y: &mut [f16], #[len(y)] rows: i32, #[len(x)] k: i32);
 
     #[grid(Grid::new(y.len().div_ceil(128), 128))]
-    fn mix(a: &[f16], b: &[f16], y: &mut [f16], #[len(a, y)] n: i32, #[len(b)] m: i32, shift: i32);
+    fn mix(
+        a: &[f16],
+        b: &[f16],
+        y: &mut [f16],
+        #[len(a, y)] n: i32,
+        #[len(b)] wrap: i32,
+        shift: i32,
+    );
 
     #[grid(Grid::new(y.len().div_ceil(128), 128))]
     fn mix_restrict(
@@ -22,7 +29,7 @@ unsafe extern "C" {
         b: &[f16],
         y: &mut [f16],
         #[len(a, y)] n: i32,
-        #[len(b)] m: i32,
+        #[len(b)] wrap: i32,
         shift: i32,
     );
 

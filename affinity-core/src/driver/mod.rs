@@ -133,6 +133,9 @@ pub(crate) struct Allocation {
     pub(crate) end: Option<u64>,
 }
 
+/// The owner of a [`Launch::simulated`], for a launch that is kept until later.
+pub(crate) type Simulated = Option<Box<HostWork>>;
+
 /// One kernel launch.
 pub(crate) struct Launch<'a> {
     pub(crate) function: RawFunction,

@@ -12,7 +12,7 @@ use super::template::Template;
 use crate::Result;
 use crate::context::slot::Slot;
 use crate::driver::shape::Shape;
-use crate::driver::{DeviceCopy, HostWork, Launch, Node, Pattern, Place, RawNode, RawStream};
+use crate::driver::{DeviceCopy, Launch, Node, Pattern, Place, RawNode, RawStream, Simulated};
 
 /// The number that a list's own temporaries share, as they may reuse each other's addresses.
 pub(crate) const TEMPORARIES: u32 = 0;
@@ -45,7 +45,7 @@ pub(super) struct Span {
 
 /// What no patch can change.
 pub(super) enum Kind {
-    Launch(&'static NodeKernel, Option<Box<HostWork>>),
+    Launch(&'static NodeKernel, Simulated),
     Copy,
     /// Of elements of this size.
     Memset(u32),
@@ -166,7 +166,7 @@ impl List {
         kernel: &'static NodeKernel,
         (blocks, threads, shared): ([u32; 3], [u32; 3], u32),
         values: impl Iterator<Item = &'a [u8]>,
-        simulated: Option<Box<HostWork>>,
+        simulated: Simulated,
     ) {
         let grid: [u64; GRID] = bytemuck::cast([
             blocks[0], blocks[1], blocks[2], threads[0], threads[1], threads[2], shared, 0,

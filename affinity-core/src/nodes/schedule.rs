@@ -151,7 +151,9 @@ mod tests {
     fn list_of(operations: &[Vec<Touch>]) -> List {
         let mut list = List::default();
         for touches in operations {
-            touches.iter().for_each(|touch| list.touch(touch.clone()));
+            for touch in touches {
+                list.touch(touch.clone());
+            }
             list.memset("", 0, Pattern::U8(0), 1);
         }
         list

@@ -9,9 +9,6 @@ use super::{Kind, Queue};
 use crate::Result;
 use crate::nodes::list::List;
 
-/// Stands for the lister of a capture's stream. No thread has this number.
-pub(super) const CAPTURE: u64 = u64::MAX;
-
 impl Queue {
     /// Whether some work for this stream goes into a list: it is a capture's, or a thread is inside `graphed`.
     #[inline]

@@ -71,7 +71,7 @@ pub(crate) struct Queue {
     pub(crate) owner: Arc<Owner>,
     /// Counts the events recorded here.
     sequence: AtomicU64,
-    /// The number of the thread that lists its work, or 0.
+    /// The number of the thread that lists its work, or 0. A capture's stream has a number that no thread has.
     lister: AtomicU64,
     deferred: OnceLock<Arc<Deferred>>,
     _hold: Hold,
@@ -90,11 +90,7 @@ impl Queue {
             slot,
             stream,
             id,
-            lister: AtomicU64::new(if matches!(kind, Kind::Capture(_)) {
-                listing::CAPTURE
-            } else {
-                0
-            }),
+            lister: AtomicU64::new(if matches!(kind, Kind::Capture(_)) { u64::MAX } else { 0 }),
             deferred: OnceLock::new(),
             kind,
             owner: Arc::new(Owner::new(id, this.clone())),

@@ -52,7 +52,7 @@ fn agrees<T, R: PartialEq + std::fmt::Debug>(
 }
 
 fn counting(gpu: &Gpu, len: u32) -> Result<DeviceVec<0, u32>> {
-    gpu.upload(&Vec::from_iter(1..=len))
+    gpu.upload(&(1..=len).collect::<Vec<_>>())
 }
 
 fn numbers_views_lengths_and_branches_may_change() -> Outcome {

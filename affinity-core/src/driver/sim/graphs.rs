@@ -2,33 +2,13 @@
 //! nodes that use the same memory have no path between them.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use super::objects::pick;
-use super::schedule::{Capture, Node};
+use super::schedule::{Capture, Graph, Node, Vertex};
 use super::{Object, World, copy};
 use crate::Result;
 use crate::driver::host::HostWork;
 use crate::driver::{self, Access, Edge, Pattern, RawNode};
-
-/// A template, or an instance of one. A [`RawNode`] is an index.
-#[derive(Clone, Default)]
-pub(super) struct Graph {
-    nodes: Vec<Vertex>,
-    /// Work that does nothing but hold a value. It goes last, so that a pending launch holds that too.
-    user_objects: Vec<Node>,
-    is_checked: bool,
-    launches: u64,
-}
-
-#[derive(Clone)]
-struct Vertex {
-    /// In order.
-    work: Arc<[Node]>,
-    /// For a kernel, whether it waits for the one before it by itself.
-    waits: Option<bool>,
-    dependents: Vec<usize>,
-}
 
 pub(super) fn memset(to: u64, value: Pattern, count: usize) -> HostWork {
     fn filling<T: bytemuck::Pod + Send + Sync>(address: u64, value: T, count: usize) -> HostWork {

@@ -96,8 +96,8 @@ enum Object {
         waits: bool,
     },
     Event(schedule::Event),
-    Template(graphs::Graph),
-    Graph(graphs::Graph),
+    Template(schedule::Graph),
+    Graph(schedule::Graph),
     Handle {
         name: &'static str,
         busy: bool,

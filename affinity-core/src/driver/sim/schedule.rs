@@ -73,6 +73,25 @@ pub(super) struct Event {
     clock: Clock,
 }
 
+/// A template, or an instance of one. The handle of a node is its index.
+#[derive(Clone, Default)]
+pub(super) struct Graph {
+    pub(super) nodes: Vec<Vertex>,
+    /// Work that does nothing but hold a value. It goes last, so that a pending launch holds that too.
+    pub(super) user_objects: Vec<Node>,
+    pub(super) is_checked: bool,
+    pub(super) launches: u64,
+}
+
+#[derive(Clone)]
+pub(super) struct Vertex {
+    /// In order.
+    pub(super) work: Arc<[Node]>,
+    /// For a kernel, whether it waits for the one before it by itself.
+    pub(super) waits: Option<bool>,
+    pub(super) dependents: Vec<usize>,
+}
+
 impl World {
     pub(super) fn create_stream(&mut self, gpu: usize) -> usize {
         let handle = self.new_handle();

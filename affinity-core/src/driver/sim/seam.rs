@@ -2,8 +2,9 @@
 
 use std::ffi::CStr;
 
-use super::graphs::{self, Graph};
+use super::graphs;
 use super::objects::destroy;
+use super::schedule::Graph;
 use super::schedule::{Capture, Event, Node, Point, Step, block_until};
 use super::{
     CAPTURE_MODE, CURRENT, FOREIGN, Mapping, Object, Sim, calls, copy, enter, symbols, world,
