@@ -5,9 +5,11 @@ use super::allocator::Allocator;
 use super::bins::{self, Class};
 use super::{pending, pool};
 use crate::Result;
+use crate::context::slot::Slot;
 use crate::queue::Queue;
 use crate::queue::owner::Owner;
 use crate::queue::recorded::RecordedEvent;
+use crate::track::graph::listing;
 use crate::track::resource::Resource;
 
 /// Blocks of a size class, for internal streams.
@@ -31,6 +33,15 @@ impl<const ROUNDS: bool> Uncached<ROUNDS> {
 #[inline]
 fn hand_out(queue: &Queue, address: u64, bytes: usize) -> Result<u64> {
     queue.slot.driver.renew(address, bytes, queue.stream)
+}
+
+/// The simulator takes a block for freed from now on, so a listed kernel that may follow a pointer to it must come first.
+#[inline]
+fn make_idle(slot: &Slot, address: u64) {
+    if slot.driver.checks_pointers() {
+        listing::flush_before_free();
+    }
+    slot.driver.note_idle(address, true);
 }
 
 impl Cached {
@@ -67,7 +78,7 @@ impl Allocator for Cached {
         let (class, address) = (Class::of(resource.bytes()), resource.extent.start);
         let slot = resource.slot;
         if slot.is_usable() {
-            slot.driver.note_idle(address, true);
+            make_idle(slot, address);
             // SAFETY: no buffer is left to reach the block, and either stream comes after its uses.
             unsafe {
                 if !resource.sole_user().is_some_and(|it| bins::try_put(slot, it, class, address)) {
@@ -111,7 +122,7 @@ impl<const ROUNDS: bool> Allocator for Uncached<ROUNDS> {
 #[inline]
 pub(super) fn after_uses(resource: &mut Resource, free: impl FnOnce(&Queue) + Send + 'static) {
     if resource.slot.is_usable() {
-        resource.slot.driver.note_idle(resource.extent.start, true);
+        make_idle(resource.slot, resource.extent.start);
         match resource.sole_user().and_then(Owner::stream) {
             Some(queue) => free(&queue),
             None => after_other_streams(resource, free),

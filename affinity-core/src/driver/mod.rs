@@ -252,6 +252,10 @@ pub(crate) trait Driver: Sync {
     fn renew(&self, address: u64, _bytes: usize, _stream: RawStream) -> Result<u64> {
         Ok(address)
     }
+    /// Whether it reports a use of an idle block by work that is queued later.
+    fn checks_pointers(&self) -> bool {
+        false
+    }
     /// False if asking about the event would make its work run, as it may not have to.
     fn may_be_over(&self, _: RawEvent) -> bool {
         true

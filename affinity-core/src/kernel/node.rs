@@ -27,7 +27,7 @@ impl Declared {
         let Excerpt { effects, has_variables, has_constants, waiting } = excerpt;
         let reach = if effects.follows_pointers && !self.is_safe {
             Reach::Anything
-        } else if has_variables || effects.blocks_may_wait {
+        } else if has_variables || effects.blocks_may_wait || effects.prints {
             Reach::Serial
         } else {
             Reach::Declared

@@ -69,6 +69,7 @@ impl Kind {
 struct Entry {
     name: &'static str,
     kind: Kind,
+    runs_alone: bool,
     /// Where its words and its touches end.
     ends: [u32; 2],
 }
@@ -78,6 +79,7 @@ struct Entry {
 pub(super) struct Operation<'a> {
     pub(super) name: &'static str,
     pub(super) kind: &'a Kind,
+    runs_alone: bool,
     /// Its grid, addresses and numbers.
     pub(super) words: &'a [u64],
     pub(super) touches: &'a [Touch],
@@ -93,6 +95,8 @@ pub(crate) struct List {
     /// A hash of what no patch can change, and one of the grids.
     hashes: [FxHasher; 2],
     reaches_anything: bool,
+    /// Whether the next operations may use more than they declare, as they can inside `with_raw`.
+    pub(super) runs_alone: bool,
 }
 
 #[inline]
@@ -155,7 +159,7 @@ impl List {
     pub(super) fn push(&mut self, name: &'static str, kind: Kind) {
         let ends = [index(self.words.len()), index(self.touches.len())];
         self.hashes[0].write_usize(kind.identity() ^ (ends[1] as usize) << 48);
-        self.entries.push(Entry { name, kind, ends });
+        self.entries.push(Entry { name, kind, runs_alone: self.runs_alone, ends });
     }
 
     /// `grid` is the blocks, the threads and the shared memory. `values` have the kernel's sizes.
@@ -226,7 +230,8 @@ impl List {
                 });
                 self.copy(name, copy);
             }
-            let Some(Entry { name, kind, ends }) = entry else { break };
+            let Some(Entry { name, kind, runs_alone, ends }) = entry else { break };
+            self.runs_alone = runs_alone;
             let ends = ends.map(|end| end as usize);
             self.words.extend_from_slice(&old.words[starts[0]..ends[0]]);
             self.touches.extend_from_slice(&old.touches[starts[1]..ends[1]]);
@@ -238,9 +243,15 @@ impl List {
     #[inline]
     pub(super) fn get(&self, at: usize) -> Operation<'_> {
         let starts = at.checked_sub(1).map_or([0; 2], |before| self.entries[before].ends);
-        let Entry { name, kind, ends } = &self.entries[at];
+        let &Entry { name, ref kind, runs_alone, ends } = &self.entries[at];
         let [words, touches] = [0, 1].map(|which| starts[which] as usize..ends[which] as usize);
-        Operation { name, kind, words: &self.words[words], touches: &self.touches[touches] }
+        Operation {
+            name,
+            kind,
+            runs_alone,
+            words: &self.words[words],
+            touches: &self.touches[touches],
+        }
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = Operation<'_>> {
@@ -312,6 +323,7 @@ impl List {
 impl Operation<'_> {
     pub(super) fn reach(self) -> Reach {
         match self.kind {
+            _ if self.runs_alone => Reach::Anything,
             Kind::Launch(kernel, _) => kernel.reach,
             Kind::Copy | Kind::Memset(_) => Reach::Declared,
             Kind::Child(_) => Reach::Serial,

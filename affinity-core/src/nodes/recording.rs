@@ -79,12 +79,12 @@ impl Recording {
     pub(crate) fn begin_call(&mut self, describe: impl FnOnce(&mut List) -> Call) -> Result<()> {
         let call = describe(self.list()?);
         self.call = Some(call).filter(|_| self.depth == 0);
-        self.depth += 1;
+        (self.depth, self.list.runs_alone) = (self.depth + 1, true);
         Ok(())
     }
 
     pub(crate) fn end_call(&mut self) -> Result<()> {
-        self.depth -= 1;
+        (self.depth, self.list.runs_alone) = (self.depth - 1, self.depth > 1);
         let call = self.call.take();
         self.end_span(call)
     }

@@ -2,7 +2,7 @@
 //!
 //! Values are followed through registers whatever the order of the instructions, so a doubt counts as a yes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::text::words;
 
@@ -23,6 +23,7 @@ pub(crate) struct Effects {
     pub(crate) follows_pointers: bool,
     /// Its blocks may wait for each other, and so need to be on the GPU all at once.
     pub(crate) blocks_may_wait: bool,
+    pub(crate) prints: bool,
     /// It has `ld.global.nc`, which an ordinary load can replace.
     pub(crate) has_non_coherent_loads: bool,
     /// It reads through a cache that no wait is sure to refresh, and no other instruction can.
@@ -41,7 +42,8 @@ fn instructions(body: &str) -> impl Iterator<Item = Instruction<'_>> {
     body.split(';').filter_map(|mut text| {
         loop {
             text = text.trim_start_matches(|c: char| c.is_whitespace() || "{}".contains(c));
-            let (first, operands) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
+            let end = text.find(|c: char| c.is_whitespace() || "[{(".contains(c));
+            let (first, operands) = text.split_at(end.unwrap_or(text.len()));
             match first.split_once(':').filter(|(label, _)| !label.contains('.')) {
                 Some((label, _)) => text = &text[label.len() + 1..],
                 None if first.starts_with('@') => text = operands,
@@ -145,6 +147,7 @@ impl Effects {
         for (index, body) in std::iter::once(body).chain(functions).enumerate() {
             let all: Vec<_> = instructions(body).collect();
             let contents = contents(&all, buffers, variables);
+            let read: BTreeSet<_> = all.iter().flat_map(|one| words(one.sides().1)).collect();
             let any_of = |names: &mut dyn Iterator<Item = &str>| {
                 names.filter_map(|name| contents.get(name)).fold(0, |all, one| all | one)
             };
@@ -165,7 +168,13 @@ impl Effects {
                 };
                 effects.follows_pointers |= is_astray && index == 0;
                 effects.blocks_may_wait |= ["membar", "fence", "nanosleep"].contains(&name)
-                    || is_global && one.has(&["volatile", "acquire", "acq_rel"]);
+                    || is_global && one.has(&["volatile", "acquire", "acq_rel"])
+                    || is_global && name == "ld" && one.has(&["relaxed", "cv", "mmio"])
+                    || is_global
+                        && name == "atom"
+                        && words(one.sides().0).any(|result| read.contains(result));
+                effects.prints |=
+                    name == "call" && words(one.operands).any(|word| word == "vprintf");
                 effects.has_non_coherent_loads |= one.has(&["nc"]);
                 effects.has_textures |= is_texture;
                 effects.leaves_rounding_open |= ["add", "sub"].contains(&name)
@@ -195,7 +204,7 @@ mod tests {
             "ld.param.u64 %n, [number]; mad.lo.s64 %a, %n, 4, %x; @%q st.u32 [%a], 1;",
             "mov.u64 %a, %x; $L1: ld.global.v2.u32 {%r, %s}, [%a]; add.s64 %a, %a, 8; bra $L1;",
             "mov.u64 %a, table; ld.global.u32 %r, [%a]; st.shared::cta.u32 [%r], 1;",
-            "cvta.local.u64 %SP, %SPL; st.u32 [%SP], 1; call.uni (retval0), vprintf, (param0);",
+            "cvta.local.u64 %SP, %SPL; st.u32 [%SP], 1; call.uni __assertfail, (param0); atom.global.add.u32 %unread, [%x], 1;",
             "cp.async.ca.shared.global [%r], [%x], 16;",
         ] {
             assert_eq!(of(body), Effects::default(), "{body}");
@@ -213,6 +222,7 @@ mod tests {
             "mov.u64 %a, %x; $L1: ld.global.u64 %a, [%a]; bra $L1;",
             "ld.global.u64 %t, [%x]; cp.async.ca.shared.global [%r], [%t], 16;",
             "st.global.u32 [4096], 1;",
+            "ld.global.u64 %a, [%x]; st.global.u32[%a], 1;",
             "call.uni _Z6helperPf, (param0);",
         ] {
             assert!(of(body).follows_pointers, "{body}");
@@ -225,6 +235,11 @@ mod tests {
             of("membar.gl;").blocks_may_wait
                 && of("ld.volatile.global.u32 %r, [%x];").blocks_may_wait
         );
+        assert!(
+            of("ld.relaxed.gpu.u32 %r, [%x];").blocks_may_wait
+                && of("call (r), vprintf, (p);").prints
+        );
+        assert!(of("atom.global.add.u32 %r, [%x], 0; setp.lt.u32 %q, %r, 9;").blocks_may_wait);
         assert!(!of("ld.volatile.shared.u32 %r, [%s];").blocks_may_wait);
         assert!(of("ld.global.nc.f32 %f, [%x];").has_non_coherent_loads);
         assert!(of("tex.1d.v4.f32.s32 {%a, %b, %c, %d}, [%t, {%r}];").has_textures);

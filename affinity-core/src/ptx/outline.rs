@@ -19,6 +19,8 @@ pub(crate) struct Outline {
     version: (u32, u32),
     /// As in `sm_90a`.
     target: String,
+    /// The address of a function means something else in another module.
+    calls_indirectly: bool,
     items: Vec<Range<usize>>,
     /// The items that declare each name.
     by_name: BTreeMap<String, Vec<usize>>,
@@ -80,7 +82,8 @@ impl Outline {
         }
         let (version, target) =
             ((major.parse().ok()?, minor.parse().ok()?), after(".target")?.to_owned());
-        Some(Self { code, version, target, items, by_name })
+        let calls_indirectly = code.contains(".callprototype") || code.contains(".calltargets");
+        Some(Self { code, version, target, calls_indirectly, items, by_name })
     }
 
     fn item(&self, index: usize) -> &str {
@@ -117,7 +120,7 @@ impl Outline {
             &variables,
         );
 
-        let waiting = self.header().map(|header| {
+        let waiting = self.header().filter(|_| !self.calls_indirectly).map(|header| {
             let wait = "{\ngriddepcontrol.wait;\ngriddepcontrol.launch_dependents;\n";
             let own = [signature, wait, body].concat();
             let code: String =
@@ -189,8 +192,11 @@ mod tests {
     }
 
     #[test]
-    fn code_for_warps_that_run_in_step_is_left_alone() {
-        let outline = Outline::read(&MODULE.replace("sm_80", "sm_61")).unwrap();
-        assert!(outline.kernel("reads", &[true]).unwrap().waiting.is_none());
+    fn code_for_warps_that_run_in_step_or_with_function_pointers_is_left_alone() {
+        for (old, new) in [("sm_80", "sm_61"), ("red.global", "p: .callprototype _ (); red.global")]
+        {
+            let outline = Outline::read(&MODULE.replace(old, new)).unwrap();
+            assert!(outline.kernel("reads", &[true]).unwrap().waiting.is_none());
+        }
     }
 }

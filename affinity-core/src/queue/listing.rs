@@ -41,9 +41,14 @@ impl Queue {
 
     /// Queues the rest. The error says why some of the listed work was not queued.
     pub(crate) fn end_listing(&self) -> (Option<Box<Listed>>, Result<()>) {
-        let ended = self.deferred().map_or((None, Ok(())), Deferred::end);
-        self.lister.store(0, Ordering::SeqCst);
-        ended
+        struct Resign<'a>(&'a Queue);
+        impl Drop for Resign<'_> {
+            fn drop(&mut self) {
+                self.0.lister.store(0, Ordering::SeqCst);
+            }
+        }
+        let _resign = Resign(self);
+        self.deferred().map_or((None, Ok(())), Deferred::end)
     }
 
     /// # Safety
@@ -81,12 +86,13 @@ impl Queue {
     /// [`Queue::record`] that leaves listed work where it is. The event is recorded when that is queued, or when it is needed.
     #[inline]
     pub(crate) fn record_lazily(&self) -> Result<RecordedEvent> {
-        if let Some(deferred) = self.deferred.get().filter(|_| self.is_listing_here())
-            && let Some(event) =
-                deferred.promise(|| self.next_event().map(|it| it.promised_by(deferred)))?
-        {
-            return Ok(event);
-        }
-        self.record()
+        let Some(deferred) = self.deferred.get().filter(|_| self.is_listing_here()) else {
+            return self.record();
+        };
+        let make = || {
+            // It stands for the earlier work too, which is all that it covers if the list is never queued.
+            self.record_before_listed().map(|event| event.promised_by(deferred))
+        };
+        deferred.promise(make)?.map_or_else(|| self.record(), Ok)
     }
 }

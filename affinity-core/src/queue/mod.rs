@@ -188,6 +188,7 @@ impl Queue {
     /// and is about to let go of some. If even that fails, the device is given up.
     #[cold]
     pub(crate) fn drain(&self) {
+        self.flush("a failure");
         // What is captured does not run, and waiting would be taken for a lost device.
         if self.is_externally_captured().unwrap_or(false) {
             return;

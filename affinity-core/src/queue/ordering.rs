@@ -31,7 +31,7 @@ impl OwnedEvent {
 impl Queue {
     /// An event that is yet to be recorded here, with the next number.
     #[inline]
-    pub(super) fn next_event(&self) -> Result<RecordedEvent> {
+    fn next_event(&self) -> Result<RecordedEvent> {
         self.slot.check()?;
         // Whichever thread draws a later number then follows this one's work.
         self.tell_other_threads()?;
@@ -45,7 +45,7 @@ impl Queue {
         recorded.event().record(self).map(|()| recorded)
     }
 
-    /// [`Queue::record`] that does not cover listed work, and so must not go into a history.
+    /// [`Queue::record`] that does not cover listed work, and so goes into a history only as a promise.
     pub(crate) fn record_before_listed(&self) -> Result<RecordedEvent> {
         let recorded = self.next_event()?;
         recorded.event().record(self).map(|()| recorded)

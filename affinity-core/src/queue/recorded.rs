@@ -27,7 +27,7 @@ struct Record {
     /// of a lower number is ahead of this event, whichever threads queued it.
     sequence: u64,
     done: AtomicBool,
-    /// While it is only promised, the work that it comes after is listed there, and it has not been recorded.
+    /// While it is only promised, the work that it comes after is listed there, and it has not been recorded after that.
     is_promised: AtomicBool,
     promised_by: Option<Arc<Deferred>>,
     waiters: [AtomicU64; WAITERS],
@@ -84,7 +84,7 @@ impl RecordedEvent {
         self
     }
 
-    /// Records a promised one, or with no stream takes it for done. If it cannot be recorded, the stream is waited for.
+    /// Records a promised one again, or with no stream leaves it as it is. If it cannot be recorded, the stream is waited for.
     ///
     /// # Safety
     /// The stream is live, and is the one that it was made for.
@@ -102,7 +102,7 @@ impl RecordedEvent {
                 })
             }
         });
-        self.0.done.store(!matches!(recorded, Some(Ok(()))), Ordering::Release);
+        self.0.done.store(matches!(recorded, Some(Err(_))), Ordering::Release);
         self.0.is_promised.store(false, Ordering::Release);
         recorded.unwrap_or(Ok(()))
     }

@@ -1,9 +1,9 @@
 //! What a `GraphCache` keeps, what it tells, and what its calls cost.
 
-use affinity_core::{DeviceVec, GraphCache, Result, sim};
+use affinity_core::{DeviceVec, ErrorKind, GraphCache, Result, sim};
 
 use super::{Gpu, counts, layer};
-use crate::common::{add, first, mix};
+use crate::common::{add, first, mix, refused};
 use crate::harness::{Outcome, cases};
 
 cases![
@@ -12,6 +12,8 @@ cases![
     batch_sizes_get_graphs_of_their_own_and_share_temporaries: ALONE,
     a_long_closure_needs_no_more_memory_than_by_itself: ALONE,
     it_keeps_no_buffer_of_the_users_alive: ALONE,
+    temporaries_make_room_for_other_buffers: SIM,
+    results_that_were_taken_for_temporaries_hold_little: SIM,
     shapes_that_are_seldom_used_again_are_seldom_built: SIM,
     it_holds_a_bounded_number_of_graphs: SIM,
 ];
@@ -137,6 +139,43 @@ fn it_holds_a_bounded_number_of_graphs() -> Outcome {
             .try_for_each(|call| gpu.graphed(&mut cache, |gpu| spell(gpu, &mut x, call / 7)))?;
         // Each is a template and an instance.
         assert_eq!((cache.stats().rebuilt, sim::live_resources().len() - before), (1100, 2 * 1024));
+        Ok(())
+    })
+}
+
+fn temporaries_make_room_for_other_buffers() -> Outcome {
+    sim::set_memory_limit(0, 40 << 20);
+    first().run(|gpu| {
+        let (mut cache, mut kept) = (GraphCache::new(), None);
+        let step = |gpu: &Gpu| {
+            gpu.zeros::<u32>(6 * LARGE).map(drop).and_then(|()| gpu.scratch::<u32>(6 * LARGE))
+        };
+        (0..4).try_for_each(|_| gpu.graphed(&mut cache, step).map(drop))?;
+
+        // The list is the last to hold a buffer of the arena that has run out of memory.
+        let mut graph = gpu.capture(|gpu| gpu.zeros::<u32>(1).map(|buffer| kept = Some(buffer)))?;
+        gpu.replay(&mut graph)?;
+        let too_large = gpu.graphed(&mut GraphCache::new(), |gpu| {
+            add(gpu, 1, &mut kept.take().unwrap())?;
+            gpu.capture_sharing(&graph, |gpu| gpu.scratch::<u32>(64 * LARGE).map(drop))
+        });
+        refused(too_large, ErrorKind::OutOfMemory, &[]);
+        Ok(())
+    })
+}
+
+fn results_that_were_taken_for_temporaries_hold_little() -> Outcome {
+    first().run(|gpu| {
+        let mut cache = GraphCache::new();
+        let call = |count| {
+            gpu.graphed(&mut cache, |gpu| {
+                (0..count).try_for_each(|_| gpu.scratch::<u8>(256 << 10).map(drop))?;
+                gpu.zeros::<u32>(1)
+            })
+        };
+        let _results = (0..100).rev().map(call).collect::<Result<Vec<_>>>()?;
+        drop(cache);
+        assert!(gpu.memory_use()?.in_graphs <= 8 << 20, "{:?}", gpu.memory_use());
         Ok(())
     })
 }

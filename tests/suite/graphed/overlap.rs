@@ -9,6 +9,7 @@ use crate::harness::{Outcome, cases};
 cases![
     only_conflicting_uses_have_edges,
     small_temporaries_do_not_tie_branches_together,
+    a_wide_graph_has_all_its_branches,
     raw_work_in_a_capture_runs_alone,
     a_kernel_that_follows_pointers_runs_alone: NVRTC,
     kernels_that_share_a_hidden_variable_take_turns: NVRTC,
@@ -94,6 +95,19 @@ fn small_temporaries_do_not_tie_branches_together() -> Outcome {
     })
 }
 
+fn a_wide_graph_has_all_its_branches() -> Outcome {
+    first().new_stream()?.run(|gpu| {
+        let mut x = gpu.zeros(100)?;
+        let found = edges_of!(
+            gpu,
+            (0..100).try_for_each(|at| add(gpu, at as u32, &mut x.slice_mut(at..=at)))
+        );
+        // Only so many run side by side.
+        assert_eq!((found.len(), gpu.download(&x)?), (100 - 64, (0..400).step_by(4).collect()));
+        Ok(())
+    })
+}
+
 fn raw_work_in_a_capture_runs_alone() -> Outcome {
     first().new_stream()?.run(|gpu| {
         let [mut x, mut y] = [(); 2].map(|()| gpu.zeros::<f32>(1).unwrap());
@@ -101,10 +115,15 @@ fn raw_work_in_a_capture_runs_alone() -> Outcome {
             gpu.fill(&mut x, 1.0)?;
             gpu.blas()?.scal(2.0, &mut y)?;
             gpu.fill(&mut x, 2.0)?;
-            gpu.with_raw(|_| gpu.blas()?.scal(2.0, &mut y))?;
+            gpu.with_raw(|_| gpu.zero(&mut y).and_then(|()| gpu.blas()?.scal(2.0, &mut y)))?;
             gpu.fill(&mut x, 3.0)
         })?;
-        assert_eq!(edges(&graph.to_dot()), [(0, 2), (1, 3), (2, 3), (3, 4)], "{}", graph.to_dot());
+        assert_eq!(
+            edges(&graph.to_dot()),
+            [(0, 2), (1, 3), (2, 3), (3, 4), (4, 5)],
+            "{}",
+            graph.to_dot()
+        );
         Ok(())
     })
 }
@@ -120,6 +139,13 @@ fn a_kernel_that_follows_pointers_runs_alone() -> Outcome {
             add(gpu, 10, &mut x)
         });
         assert_eq!((found, gpu.download(&y)?), (vec![(0, 2), (1, 2), (2, 3)], vec![34]));
+        gpu.graphed(&mut GraphCache::new(), |gpu| {
+            // SAFETY: the buffer is live at the launch.
+            unsafe { gather(gpu, &table, &mut y) }?;
+            drop(x);
+            gpu.zeros::<u32>(1)
+        })?;
+        assert_eq!(gpu.download(&y)?, [44]);
         Ok(())
     })
 }

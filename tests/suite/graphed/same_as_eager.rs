@@ -30,6 +30,7 @@ cases![
     an_adopted_stream_gets_graphs_too,
     a_buffer_can_be_handed_to_cudarc: GPU,
     any_driver_call_may_fail: SIM,
+    listed_work_that_cannot_be_noted_is_waited_for: SIM,
 ];
 
 /// Runs a step on one state by itself and on another through a cache, and compares what each call gives.
@@ -409,6 +410,22 @@ fn any_driver_call_may_fail() -> Outcome {
         first().as_any().run(|gpu| gpu.graphed(&mut cache, |_| Ok(())))?;
         let elsewhere = second().as_any().run(|gpu| gpu.graphed(&mut cache, |_| Ok(())));
         refused(elsewhere, ErrorKind::WrongDevice, &["graph cache"]);
+        Ok(())
+    })
+}
+
+fn listed_work_that_cannot_be_noted_is_waited_for() -> Outcome {
+    let other = first().new_stream()?;
+    first().run(|gpu| {
+        for index in 0..6 {
+            let mut x = other.run(|gpu| gpu.zeros::<u32>(1))?;
+            gpu.fill(&mut x, 1)?;
+            drop(gpu.graphed(&mut GraphCache::new(), |gpu| {
+                sim::fail_call(index, || gpu.fill(&mut x, 2)).0
+            }));
+            assert_eq!(other.run(|gpu| gpu.fill(&mut x, 3).and_then(|()| gpu.download(&x)))?, [3]);
+            drop(gpu.synchronize());
+        }
         Ok(())
     })
 }

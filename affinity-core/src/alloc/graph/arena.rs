@@ -46,7 +46,8 @@ impl Drop for SharedArena {
     fn drop(&mut self) {
         // In a forked child, a thread that is gone may have held the lock.
         if process::is_running() {
-            let unused = self.lock().take_unused();
+            // This thread may hold it, if it has run out of memory. Whoever does has a share that is yet to drop.
+            let unused = self.0.try_lock().map(|mut arena| arena.take_unused());
             drop(unused);
         }
     }
@@ -159,7 +160,7 @@ impl Arena {
     }
 
     /// Takes out the pieces that no graph, capture or buffer holds.
-    fn take_unused(&mut self) -> Vec<Arc<Resource>> {
+    pub(super) fn take_unused(&mut self) -> Vec<Arc<Resource>> {
         let unused = self.pieces.values().filter(|piece| Arc::strong_count(piece) == 1);
         let mut unused: Vec<_> = unused.cloned().collect();
         for piece in &unused {

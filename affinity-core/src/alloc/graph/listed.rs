@@ -12,7 +12,6 @@ use std::sync::{Arc, Weak};
 use super::arena::Arena;
 use super::pieces::Pieces;
 use super::{mapped, ring};
-use crate::Result;
 use crate::alloc::buffers;
 use crate::base::sanitizer;
 use crate::context::slot::Slot;
@@ -21,6 +20,7 @@ use crate::track::graph::escape;
 use crate::track::graph::last_replay::LastReplay;
 use crate::track::graph::listing::Paused;
 use crate::track::resource::{Release, Resource, Temporary};
+use crate::{ErrorKind, Result};
 
 /// Later allocations of a call are ordinary ones.
 const MOST_GUESSES: usize = 100_000;
@@ -35,6 +35,10 @@ pub(crate) struct Temporaries {
     id: Option<u64>,
     /// The last call that had the arena.
     last: LastReplay,
+    /// For how many calls it makes no guess after a wrong one, and how many of those are left. Each wrong guess keeps a piece
+    /// of an arena for as long as its buffer lives.
+    pause: u16,
+    paused: u16,
 }
 
 struct Guess {
@@ -45,6 +49,13 @@ struct Guess {
     /// It is a temporary of the call under way, and has not come back.
     is_out: bool,
     spare: Spare,
+}
+
+impl Guess {
+    fn distrust(&mut self) {
+        self.penalty = MOST_PENALTY.min(4 * self.penalty);
+        self.wait = self.penalty;
+    }
 }
 
 /// The resource of a temporary that has come back. Making one anew would be half of what a call costs the host.
@@ -115,21 +126,22 @@ impl Temporaries {
         *self = kept;
         for (number, buffer) in watched {
             let guess = &mut self.guesses[number];
-            guess.wait = if buffer.strong_count() == 0 {
-                guess.wait.saturating_sub(1)
+            if buffer.strong_count() == 0 {
+                guess.wait = guess.wait.saturating_sub(1)
             } else {
-                guess.penalty
-            };
+                guess.distrust()
+            }
         }
+        self.paused = self.paused.saturating_sub(1);
         let noted = if has_temporaries { self.last.set(queue) } else { Ok(()) };
         if out > 0 {
             for guess in &mut self.guesses {
                 guess.spare = Spare::default();
                 if std::mem::take(&mut guess.is_out) {
-                    guess.penalty = MOST_PENALTY.min(4 * guess.penalty);
-                    guess.wait = guess.penalty;
+                    guess.distrust();
                 }
             }
+            (self.paused, self.pause) = (self.pause, MOST_PENALTY.min(2 * self.pause + 1));
             self.give_up_arena();
         }
         noted
@@ -164,7 +176,14 @@ pub(in crate::alloc) fn allocate(queue: &Queue, bytes: usize) -> Result<Arc<Reso
     let allocate = |calls: &RefCell<Vec<Open>>| {
         let mut calls = calls.try_borrow_mut().ok()?;
         let open = calls.iter_mut().rfind(|open| open.stream == queue.id)?;
-        (open.count < MOST_GUESSES && !Paused::is_any()).then(|| open.allocate(queue, bytes))
+        (open.count < MOST_GUESSES && !Paused::is_any()).then(|| {
+            match open.allocate(queue, bytes) {
+                Err(error) if error.kind() == ErrorKind::OutOfMemory && open.shrink(queue)? => {
+                    open.allocate(queue, bytes)
+                }
+                outcome => outcome,
+            }
+        })
     };
     CALLS.try_with(allocate).ok().flatten().unwrap_or_else(|| buffers::allocate(queue, bytes))
 }
@@ -191,13 +210,17 @@ impl Open {
     #[inline]
     fn allocate(&mut self, queue: &Queue, bytes: usize) -> Result<Arc<Resource>> {
         queue.slot.check()?;
-        let (number, Temporaries { arena, guesses, last, .. }) = (self.count, &mut self.kept);
+        let (number, Temporaries { arena, guesses, last, paused, .. }) =
+            (self.count, &mut self.kept);
         if number == guesses.len() {
             guesses.push(Guess { wait: 1, penalty: 1, is_out: false, spare: Spare::default() });
         }
         let guess = &mut guesses[number];
         // Without mapping, an arena would keep a piece for each size that it has seen.
-        if guess.wait > 0 || bytes > ring::LARGEST_BLOCK && !mapped::is_allowed(queue.slot) {
+        if guess.wait > 0
+            || *paused > 0
+            || bytes > ring::LARGEST_BLOCK && !mapped::is_allowed(queue.slot)
+        {
             let buffer = buffers::allocate(queue, bytes)?;
             self.watched.push((number, buffer.identity()));
             self.count += 1;
@@ -223,6 +246,19 @@ impl Open {
                 && !escape::is_watching()
         };
         guess.spare.0.take_if(fits).map_or_else(|| self.make(queue, number, extent), Ok)
+    }
+
+    /// Gives back the arena's pieces that no temporary lies in, and says whether there were any.
+    #[cold]
+    fn shrink(&mut self, queue: &Queue) -> Result<bool> {
+        let Temporaries { arena, guesses, last, .. } = &mut self.kept;
+        last.precede(queue)?;
+        let end = [queue.record()?];
+        arena.pieces().try_for_each(|piece| piece.note_reads(&end))?;
+        for guess in guesses {
+            guess.spare = Spare::default();
+        }
+        Ok(!arena.take_unused().is_empty())
     }
 
     #[inline(never)]

@@ -96,7 +96,8 @@ impl World {
             launch.function.0,
             pick!(Function { waits, .. } => waits),
         )?;
-        Ok((launch.simulated.expect("a simulated slot's kernels have work").clone(), waits))
+        let empty = || HostWork::new("an empty kernel", [], |_| {});
+        Ok((launch.simulated.cloned().unwrap_or_else(empty), waits))
     }
 
     /// What a live module was loaded from.

@@ -76,6 +76,10 @@ impl Driver for Sim {
         }
     }
 
+    fn checks_pointers(&self) -> bool {
+        true
+    }
+
     fn renew(&self, address: u64, bytes: usize, stream: RawStream) -> Result<u64> {
         world().renew(address, bytes, stream.0)
     }

@@ -70,6 +70,7 @@ impl Untyped {
     ) -> Result<R> {
         gpu.check_slot("plan", self.plans.slot().index)?;
         super::object::check_lendable::<Api>(gpu.queue().slot)?;
+        self.plans.forget_calls();
         self.plans.lend(gpu, body)
     }
 

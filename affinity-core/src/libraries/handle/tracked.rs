@@ -118,7 +118,6 @@ impl<H: Handle> Tracked<H> {
         what: &str,
         create: impl FnOnce(&Device<ANY, Bound>) -> Result<H>,
     ) -> Result<Self> {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         queue.refuse_capture(what)?;
         // What it allocates is no temporary of a step.
         let (slot, _paused) = (queue.slot, Paused::new());
@@ -129,8 +128,7 @@ impl<H: Handle> Tracked<H> {
         let release = Release::Handle(release, Box::new(DroppedHandle::default()));
         match Resource::created_on(queue, 0..1, release) {
             Ok(resource) => {
-                let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-                Ok(Self { state: ManuallyDrop::new(state), resource, id, origin: 0 })
+                Ok(Self { state: ManuallyDrop::new(state), resource, id: next_id(), origin: 0 })
             }
             Err(error) => {
                 destroy(slot, None, Box::new(state));
@@ -225,6 +223,12 @@ impl<H: Handle> Tracked<H> {
         )
     }
 
+    /// Call it if its calls may queue other work from now on, so that `graphed` captures them anew.
+    #[cfg(feature = "cufft")]
+    pub(crate) fn forget_calls(&mut self) {
+        self.id = next_id();
+    }
+
     /// Hands the handle to code that may change anything about it.
     pub(crate) fn lend<'a, const N: usize, S, R>(
         &mut self,
@@ -241,6 +245,11 @@ impl<H: Handle> Tracked<H> {
             submission.end(self.state.prepare(queue).and_then(|handle| body(handle, raw)))
         })
     }
+}
+
+fn next_id() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
 fn dropped(resource: &Resource) -> Option<&DroppedHandle> {

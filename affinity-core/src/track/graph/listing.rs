@@ -176,6 +176,12 @@ pub(crate) fn release(why: &'static str) {
     drop(CALLS.try_with(|calls| calls.borrow_mut().iter_mut().map(take).collect::<Vec<_>>()));
 }
 
+/// [`Queue::flush_before_free`] for all that this thread lists.
+pub(crate) fn flush_before_free() {
+    let _ = CALLS
+        .try_with(|calls| calls.borrow().iter().for_each(|open| open.queue.flush_before_free()));
+}
+
 /// Call it when a buffer's owner drops it, and something else holds it.
 pub(crate) fn owner_dropped(buffer: &Resource) {
     let count = |calls: &RefCell<Vec<Open>>| {
