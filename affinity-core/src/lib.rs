@@ -144,11 +144,11 @@ pub use __private::{
 };
 #[doc(hidden)]
 pub use __private::{
-    Arithmetic, AsDevice, DeviceField, KernelData, KernelValue, Length, ReturnsResult, Scope,
+    Arithmetic, AsDevice, DeviceField, HoldsBuffers, KernelData, KernelValue, Length, ReturnsResult, Scope,
     Status, StreamHandle, Tagged,
 };
 
-pub use affinity_macros::{DeviceValue, kernels, launchers, on_device};
+pub use affinity_macros::{DeviceValue, KernelStruct, kernels, launchers, on_device};
 pub use bytemuck::{self, Pod};
 pub use {cudarc, half};
 

@@ -1,10 +1,11 @@
-//! The `#[on_device]`, `#[kernels]` and `#[launchers]` attributes, `each!` and a derive. Depend on `affinity-core`, which re-exports them
+//! The `#[on_device]`, `#[kernels]` and `#[launchers]` attributes, `each!` and two derives. Depend on `affinity-core`, which re-exports them
 //! and holds everything they do at run time.
 
 mod device_value;
 mod each;
 #[cfg(test)]
 mod fuzz;
+mod kernel_struct;
 mod kernels;
 mod manual;
 mod on_device;
@@ -36,6 +37,12 @@ pub fn launchers(args: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_derive(DeviceValue, attributes(device_value))]
 pub fn derive_device_value(item: TokenStream) -> TokenStream {
     device_value::derive(item.into()).into()
+}
+
+#[cfg_attr(not(doctest), doc = include_str!("../docs/kernel_struct.md"))]
+#[proc_macro_derive(KernelStruct, attributes(kernel_struct))]
+pub fn derive_kernel_struct(item: TokenStream) -> TokenStream {
+    kernel_struct::derive(item.into()).into()
 }
 
 /// What `each!` expands to, after the path of its crate.

@@ -219,3 +219,21 @@ pub fn relaxed(attribute: &Attribute) -> Attribute {
     }
     copy
 }
+
+/// The `T` of an `Option<T>`.
+pub fn optional(ty: &Type) -> Option<&Type> {
+    let Type::Path(path) = bare_type(ty) else { return None };
+    let last = path.path.segments.last().filter(|last| last.ident == "Option")?;
+    let syn::PathArguments::AngleBracketed(arguments) = &last.arguments else { return None };
+    let Some(syn::GenericArgument::Type(inner)) = arguments.args.first() else { return None };
+    Some(inner)
+}
+
+/// Whether it is a name with a lifetime first among its arguments.
+pub fn has_lifetime(ty: &Type) -> bool {
+    let Type::Path(path) = bare_type(ty) else { return false };
+    matches!(
+        path.path.segments.last().map(|last| &last.arguments),
+        Some(syn::PathArguments::AngleBracketed(list)) if matches!(list.args.first(), Some(syn::GenericArgument::Lifetime(_)))
+    )
+}

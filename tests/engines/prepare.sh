@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# Downloads the two engines' kernels into target/ here, and builds the PTX that main.rs loads.
+# Downloads other projects' kernels into target/ here, and builds the PTX that main.rs loads.
 set -euo pipefail
 cd "$(dirname "$0")"
 mkdir -p target
-for crate in candle-kernels@0.11.1 mistralrs-quant@0.8.1; do
+for crate in candle-kernels@0.11.1 mistralrs-quant@0.8.1 mistralrs-paged-attn@0.8.1 llama-cpp-sys-2@0.1.161 sppark@0.1.16; do
     [[ ! -d target/${crate%@*} ]] || continue
     # Cargo downloads a crate to describe it.
     (cd / && cargo info --quiet "$crate" >/dev/null)

@@ -21,7 +21,7 @@ Outcome = TypeVar("Outcome")
 def run(*command: str | Path, feed: str | None = None, folder: Path = ROOT) -> str:
     done = subprocess.run(command, input=feed, text=True, capture_output=True, cwd=folder, check=False)
     if done.returncode:
-        sys.exit(f"{command[0]} failed:\n{done.stderr}")
+        sys.exit(f"{command[0]} failed:\n{done.stderr[-4000:]}")
     return done.stdout
 
 
@@ -42,7 +42,8 @@ def tool(name: str) -> Path:
 @cache
 def sources() -> list[Path]:
     run(HERE / "prepare.sh")
-    return sorted(file for file in DOWNLOADS.glob("[cm]*-*/**/*.cu") if "dummy" not in file.name)
+    files = (file for crate in ("candle-kernels", "mistralrs-quant") for file in (DOWNLOADS / crate).glob("**/*.cu"))
+    return sorted(file for file in files if "dummy" not in file.name)
 
 
 def build(name: str, target: Path, *arguments: str | Path) -> Path:

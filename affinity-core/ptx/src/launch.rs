@@ -20,23 +20,31 @@ pub(crate) enum Value<'a> {
 pub struct Argument<'a> {
     pub(crate) name: &'a str,
     pub(crate) value: Value<'a>,
+    /// Where it lies in the parameter before it, if it is a field.
+    pub(crate) field: Option<usize>,
 }
 
 impl<'a> Argument<'a> {
     /// A value passed by copy.
     pub fn value(name: &'a str, bytes: &'a [u8]) -> Self {
-        Self { name, value: Value::Bytes(bytes) }
+        Self { name, value: Value::Bytes(bytes), field: None }
     }
 
     /// A buffer that the kernel may only read, with elements of `element` bytes. The kernel gets
     /// `address`.
     pub fn buffer(name: &'a str, address: u64, bytes: &'a [Cell<u8>], element: usize) -> Self {
-        Self { name, value: Value::Buffer { address, bytes, element, is_writable: false } }
+        Self { name, value: Value::Buffer { address, bytes, element, is_writable: false }, field: None }
     }
 
     /// A buffer that the kernel may write too. It must overlap no other, or races may be missed.
     pub fn buffer_mut(name: &'a str, address: u64, bytes: &'a [Cell<u8>], element: usize) -> Self {
-        Self { name, value: Value::Buffer { address, bytes, element, is_writable: true } }
+        Self { name, value: Value::Buffer { address, bytes, element, is_writable: true }, field: None }
+    }
+
+    /// The same, as the field at `offset` of the last argument that is none. Fields come in the order of their offsets.
+    #[must_use]
+    pub fn in_struct(self, offset: usize) -> Self {
+        Self { field: Some(offset), ..self }
     }
 }
 
@@ -67,7 +75,7 @@ pub struct Launch<'a> {
     pub blocks: [u32; 3],
     /// A block's size in threads.
     pub threads: [u32; 3],
-    /// One for each parameter.
+    /// One for each parameter, followed by its [fields](Argument::in_struct).
     pub arguments: &'a [Argument<'a>],
     /// The bytes of dynamic shared memory.
     pub shared: u32,

@@ -7,6 +7,7 @@ pub(crate) mod dylib;
 mod elf;
 pub(crate) mod env;
 pub(crate) mod error;
+pub(crate) mod files;
 pub(crate) mod linked;
 pub(crate) mod lock_order;
 pub(crate) mod modelled;

@@ -27,9 +27,10 @@ pub(crate) fn library_folders(root: &Path) -> [PathBuf; 2] {
     ["lib", "lib64"].map(|folder| root.join(folder))
 }
 
-/// The major version of CUDA that a folder of headers belongs to.
-pub(crate) fn version_of_headers(include: &Path) -> Option<u32> {
+/// The version of CUDA that a folder of headers belongs to.
+pub(crate) fn version_of_headers(include: &Path) -> Option<(u32, u32)> {
     let header = std::fs::read_to_string(include.join("cuda_runtime_api.h")).ok()?;
     let (_, rest) = header.split_once("#define CUDART_VERSION")?;
-    Some(rest.split_whitespace().next()?.parse::<u32>().ok()? / 1000)
+    let number = rest.split_whitespace().next()?.parse::<u32>().ok()?;
+    Some((number / 1000, number % 1000 / 10))
 }

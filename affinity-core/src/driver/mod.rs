@@ -136,12 +136,42 @@ pub(crate) struct Allocation {
 /// The owner of a [`Launch::simulated`], for a launch that is kept until later.
 pub(crate) type Simulated = Option<Box<HostWork>>;
 
+/// How a launch's blocks are placed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C, align(4))]
+pub(crate) struct Mode {
+    /// In blocks.
+    pub(crate) cluster: [u8; 3],
+    pub(crate) is_cooperative: bool,
+}
+
+impl Mode {
+    pub(crate) const PLAIN: Self = Self { cluster: [1; 3], is_cooperative: false };
+
+    #[inline]
+    pub(crate) fn to_bits(self) -> u32 {
+        let [x, y, z] = self.cluster;
+        u32::from_le_bytes([x, y, z, self.is_cooperative.into()])
+    }
+
+    #[inline]
+    pub(crate) fn from_bits(bits: u32) -> Self {
+        let [x, y, z, cooperative] = bits.to_le_bytes();
+        Self { cluster: [x, y, z], is_cooperative: cooperative != 0 }
+    }
+
+    pub(crate) fn blocks_in_cluster(self) -> usize {
+        self.cluster.iter().map(|&blocks| usize::from(blocks)).product()
+    }
+}
+
 /// One kernel launch.
 pub(crate) struct Launch<'a> {
     pub(crate) function: RawFunction,
     pub(crate) blocks: [u32; 3],
     pub(crate) threads: [u32; 3],
     pub(crate) shared: u32,
+    pub(crate) mode: Mode,
     /// The driver only reads through these.
     pub(crate) parameters: &'a [*const u8],
     /// What the simulator runs for it.
@@ -410,6 +440,8 @@ pub(crate) trait Driver: Sync {
     unsafe fn launch(&self, launch: &Launch<'_>, stream: RawStream) -> Result<()>;
     /// How many blocks of this size one multiprocessor holds at once.
     unsafe fn occupancy(&self, function: RawFunction, threads: u32, shared: u32) -> Result<usize>;
+    /// How many clusters of a launch the GPU holds at once. It allows the function clusters of any size that the GPU has.
+    unsafe fn max_clusters(&self, launch: &Launch<'_>) -> Result<usize>;
 
     /// Starts a capture that forbids nothing to any thread.
     unsafe fn begin_capture(&self, stream: RawStream) -> Result<()>;

@@ -6,6 +6,7 @@ use once_cell::sync::OnceCell;
 
 use super::names::{self, Symbol};
 use super::signature::{self, Param};
+use crate::nvrtc::elements;
 use crate::nvrtc::program::Compiled;
 use crate::ptx::listing::Listing;
 use crate::ptx::outline::{Excerpt, Outline};
@@ -46,7 +47,8 @@ impl Build {
     /// The kernels in the PTX, or where there is none, those that the driver has `listed`.
     fn symbols(&self, listed: impl Fn() -> Result<Vec<String>>) -> Result<&Vec<Symbol>> {
         self.symbols.get_or_try_init(|| {
-            let found: Vec<_> = self.listing.kernels().map(str::to_owned).collect();
+            let found = self.listing.kernels().filter(|symbol| !elements::is_probe(symbol));
+            let found: Vec<_> = found.map(str::to_owned).collect();
             Ok(if found.is_empty() { listed()? } else { found }
                 .into_iter()
                 .map(Symbol::new)
@@ -64,6 +66,19 @@ impl Build {
         let symbol = self.symbol(name, params, || Ok(Vec::new())).ok()?;
         let is_buffer: Vec<_> = params.iter().map(|param| param.is_buffer).collect();
         Some((symbol, outline.kernel(symbol, &is_buffer)?))
+    }
+
+    /// Whether the PTX shows a kernel to wait for its whole grid.
+    pub(super) fn needs_cooperative(&self, name: &str, params: &[Param]) -> bool {
+        self.ptx.contains("%envreg") && self.excerpt(name, params).is_some_and(|(_, excerpt)| excerpt.effects.syncs_grid)
+    }
+
+    /// Compares a kernel's buffers with the structs that it takes pointers to, if the compiler was asked about those.
+    pub(super) fn check_elements(&self, name: &str, params: &[Param]) -> Result<()> {
+        let probe = elements::probe(name);
+        let Some((_, Ok(symbol))) = self.instances.iter().find(|(instance, _)| *instance == probe) else { return Ok(()) };
+        let why = params.iter().zip(elements::sizes(symbol)).find_map(|(param, bytes)| param.other_element(bytes));
+        why.map_or(Ok(()), |why| Err(error(name, &why)))
     }
 
     /// The error for a kernel that is not there.

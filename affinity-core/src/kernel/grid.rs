@@ -1,5 +1,7 @@
 //! The shape of a launch.
 
+use crate::driver::Mode;
+
 mod sealed {
     pub trait Sealed {
         fn xyz(self) -> [usize; 3];
@@ -54,13 +56,14 @@ pub struct Grid {
     pub(super) blocks: [usize; 3],
     pub(super) threads: [usize; 3],
     pub(super) shared: usize,
+    pub(super) mode: Mode,
 }
 
 impl Grid {
     /// This many blocks, of this many threads each.
     #[inline]
     pub fn new(blocks: impl Dimensions, threads: impl Dimensions) -> Self {
-        Self { blocks: blocks.xyz(), threads: threads.xyz(), shared: 0 }
+        Self { blocks: blocks.xyz(), threads: threads.xyz(), shared: 0, mode: Mode::PLAIN }
     }
 
     /// At least `len` threads, in blocks of 256. The kernel must ignore those past the end.
@@ -78,6 +81,7 @@ impl Grid {
             blocks: std::array::from_fn(|axis| extent[axis].div_ceil(threads[axis].max(1))),
             threads,
             shared: 0,
+            mode: Mode::PLAIN,
         }
     }
 
@@ -90,5 +94,24 @@ impl Grid {
     #[inline]
     pub fn shared_memory(self, bytes: usize) -> Self {
         Self { shared: bytes, ..self }
+    }
+
+    /// Has all blocks run at once, so that the kernel can call `grid.sync()`.
+    ///
+    /// The launch is an error if the GPU cannot hold that many. `#[max_blocks(..)]` on the declaration gives a
+    /// function that tells how many it can.
+    #[inline]
+    pub fn cooperative(self) -> Self {
+        Self { mode: Mode { is_cooperative: true, ..self.mode }, ..self }
+    }
+
+    /// Groups the blocks into clusters of this size, which share their shared memory.
+    ///
+    /// It needs compute capability 9.0, and must divide the number of blocks in each dimension. A cluster has at
+    /// most 16 blocks.
+    #[inline]
+    pub fn cluster(self, blocks: impl Dimensions) -> Self {
+        let cluster = blocks.xyz().map(|blocks| u8::try_from(blocks).unwrap_or(u8::MAX));
+        Self { mode: Mode { cluster, ..self.mode }, ..self }
     }
 }

@@ -13,7 +13,7 @@ use super::simulated::{self, HostArgs};
 use super::{Arg, Grid, Module};
 use crate::base::by_slot::BySlot;
 use crate::context::slot::Slot;
-use crate::driver::Launch;
+use crate::driver::{Launch, Mode};
 use crate::nodes::kernel::{NodeKernel, Reach};
 use crate::nodes::list::List;
 use crate::queue::{Kind, Queue};
@@ -89,10 +89,11 @@ impl Kernel {
         let info = unsafe { slot.driver.function_info(function, most) }?;
         let sizes = info.parameters.as_deref();
         signature::check(self.name, self.params, entry, sizes)?;
+        module.build.check_elements(self.name, self.params)?;
         // SAFETY: the caller's duties are the same.
         let globals = unsafe { self.module.globals(slot) }?;
         Ok(Loaded {
-            function: Function::new(slot, function, &info),
+            function: Function::new(slot, function, &info, module.build.needs_cooperative(self.name, self.params)),
             globals,
             switch: simulated::Switch::of(slot),
             build: &module.build,
@@ -127,7 +128,27 @@ impl Kernel {
         if grid.is_empty() {
             return self.check_empty_batch(grid, args).map(|()| None);
         }
-        function.allow_shared(slot, grid.shared).map(|()| Some(loaded))
+        function.allow_shared(slot, grid.shared)?;
+        if grid.mode != Mode::PLAIN {
+            self.check_room(function.max_blocks(slot, grid)?, grid)?;
+        }
+        Ok(Some(loaded))
+    }
+
+    /// Refuses a grid whose blocks, or those of one cluster, cannot all run at once.
+    fn check_room(&self, most: usize, grid: &Grid) -> Result<()> {
+        let (blocks, in_cluster) = (grid.blocks.iter().product::<usize>(), grid.mode.blocks_in_cluster());
+        let why = if in_cluster > most {
+            format!("cannot have clusters of {in_cluster} such blocks on this GPU; use smaller clusters, or less shared memory")
+        } else if grid.mode.is_cooperative && blocks > most {
+            format!(
+                "cannot have {blocks} blocks in a cooperative launch, as this GPU holds {most} of them at once; use no more than \
+                 that, which `#[max_blocks(..)]` on the declaration lets you ask for, and have each block loop over its share"
+            )
+        } else {
+            return Ok(());
+        };
+        Err(self.error(ErrorKind::InvalidInput, why))
     }
 
     #[cold]
@@ -168,7 +189,7 @@ impl Kernel {
         if node.reach == Reach::Anything && matches!(queue.kind, Kind::External(_)) {
             return Ok(false);
         }
-        let grid = (grid.blocks.map(narrow), grid.threads.map(narrow), narrow(grid.shared));
+        let grid = (grid.blocks.map(narrow), grid.threads.map(narrow), narrow(grid.shared), grid.mode);
         let add = |list: &mut List| {
             list.launch(self.name, node, grid, args.iter().map(|arg| arg.value), simulated);
         };
@@ -179,7 +200,8 @@ impl Kernel {
     /// Refuses a grid with no blocks, if it was given buffers and none of them is empty.
     fn check_empty_batch<const N: usize>(&self, grid: &Grid, args: &[Arg<'_, N>]) -> Result<()> {
         let each = self.params.iter().zip(args);
-        let lengths = each.filter_map(|(param, arg)| Some((param.name, arg.elements()?)));
+        let buffers = each.flat_map(|(param, arg)| Arg::buffers(std::slice::from_ref(arg)).map(|buffer| (param.name, buffer)));
+        let lengths = buffers.filter_map(|(name, buffer)| Some((name, buffer.elements()?)));
         let Some((name, len @ 1..)) = lengths.min_by_key(|&(_, len)| len) else { return Ok(()) };
         let [x, y, z] = grid.blocks;
         let why = format!(
@@ -191,23 +213,23 @@ impl Kernel {
     }
 }
 
-/// Whether a kernel's block declares variables. Those that do not pay nothing for them.
-pub struct HasVariables<const VARIABLES: bool>;
+/// Whether a kernel takes a struct with buffers, or its block declares variables. Other kernels pay nothing for those.
+pub struct HasOtherUses<const OTHERS: bool>;
 
 /// Queues a kernel on the token's stream, in order with the uses of its block's variables.
 ///
 /// # Safety
 /// `args` are those of `kernel`'s declaration, the declaration is true to the kernel and its image
 /// is well formed. With this grid and these arguments the kernel has no race, stays within its
-/// buffers, and writes only those passed for writing. `VARIABLES` is true if the block has any.
+/// buffers, and writes only those passed for writing. `OTHERS` is true to both.
 #[inline]
 #[expect(clippy::needless_pass_by_value, reason = "an `Arg` stands for a borrow, which ends here")]
-pub unsafe fn launch<const N: usize, const K: usize, const VARIABLES: bool>(
+pub unsafe fn launch<const N: usize, const K: usize, const OTHERS: bool>(
     gpu: &Device<N>,
     kernel: &'static Kernel,
     grid: Grid,
     args: [Arg<'_, N>; K],
-    _: HasVariables<VARIABLES>,
+    _: HasOtherUses<OTHERS>,
 ) -> Result<()> {
     args.iter().try_for_each(|arg| arg.check(gpu))?;
     let (queue, slot) = (gpu.queue(), gpu.queue().slot);
@@ -226,6 +248,7 @@ pub unsafe fn launch<const N: usize, const K: usize, const VARIABLES: bool>(
             blocks: grid.blocks.map(narrow),
             threads: grid.threads.map(narrow),
             shared: narrow(grid.shared),
+            mode: grid.mode,
             parameters: &args.each_ref().map(|arg| arg.value.as_ptr()),
             simulated: simulated.as_deref(),
         };
@@ -234,10 +257,11 @@ pub unsafe fn launch<const N: usize, const K: usize, const VARIABLES: bool>(
     };
     // SAFETY: the caller vouches for the kernel, and both calls pass all its uses.
     let list = |uses: &[Use<'_>]| unsafe { kernel.list((queue, loaded), &grid, &args, uses) };
-    if VARIABLES {
+    if OTHERS {
+        args.iter().flat_map(Arg::fields).try_for_each(|field| field.check(gpu))?;
         let _turn = globals.turn(globals.kernels_write());
         globals.check_launch(queue)?;
-        let mut uses: SmallVec<[Use<'_>; 16]> = args.iter().map(Arg::usage).collect();
+        let mut uses: SmallVec<[Use<'_>; 16]> = Arg::buffers(&args).map(Arg::usage).collect();
         for usage in globals.uses() {
             uses.push(usage);
         }
@@ -261,6 +285,21 @@ pub unsafe fn launch<const N: usize, const K: usize, const VARIABLES: bool>(
         || args.each_ref().map(Arg::usage),
         operation,
     )
+}
+
+/// How many blocks like those of `grid` the GPU holds at once.
+///
+/// # Safety
+/// The kernel's image is well formed.
+pub unsafe fn max_blocks<const N: usize>(gpu: &Device<N>, kernel: &'static Kernel, grid: &Grid) -> Result<usize> {
+    let slot = gpu.queue().slot;
+    // SAFETY: the caller vouches for the image.
+    let Loaded { function, .. } = unsafe { kernel.on(slot) }?;
+    if let Some(why) = function.objection_to_blocks(grid) {
+        return Err(kernel.error(ErrorKind::InvalidInput, why));
+    }
+    function.allow_shared(slot, grid.shared)?;
+    function.max_blocks(slot, grid)
 }
 
 /// A kernel's handle on the device of `raw`, whose work then counts as a launch of the block's.

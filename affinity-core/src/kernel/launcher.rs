@@ -3,6 +3,8 @@
 use std::cell::Cell;
 use std::sync::OnceLock;
 
+use smallvec::SmallVec;
+
 use super::Arg;
 use super::runtime::Runtime;
 use super::simulated::{self, HostArgs, Returned};
@@ -129,7 +131,7 @@ pub unsafe fn call_launcher<const N: usize, const K: usize, R: 'static>(
     if_captured: Option<R>,
     native: impl FnOnce(NativeCall<'_, N>) -> R,
 ) -> Result<R> {
-    args.iter().try_for_each(|arg| arg.check(gpu))?;
+    Arg::buffers(&args).try_for_each(|arg| arg.check(gpu))?;
     let (queue, slot) = (gpu.queue(), gpu.queue().slot);
     let call = |queue: &Queue| {
         if let Some(outcome) = launcher.simulated.call(queue, &args, if_captured) {
@@ -151,8 +153,7 @@ pub unsafe fn call_launcher<const N: usize, const K: usize, R: 'static>(
             _ => Ok(value),
         }
     };
-    let resources = args.each_ref().map(Arg::resource);
-    let resources = resources.iter().flatten().copied();
+    let resources = Arg::buffers(&args).filter_map(Arg::resource);
     let has_work_elsewhere = !launcher.takes_stream && resources.clone().next().is_some();
     if has_work_elsewhere {
         queue.refuse_capture("a launcher with no `#[stream]`, which uses the default stream,")?;
@@ -160,7 +161,7 @@ pub unsafe fn call_launcher<const N: usize, const K: usize, R: 'static>(
     queue.submit_fast(
         Call::Launcher(launcher.name, launcher.is_safe),
         resources,
-        || args.each_ref().map(Arg::usage),
+        || Arg::buffers(&args).map(Arg::usage).collect::<SmallVec<[_; 16]>>(),
         || if has_work_elsewhere { on_default_stream(queue, call) } else { call(queue) },
     )
 }

@@ -14,6 +14,7 @@ mod launcher;
 mod module;
 mod names;
 mod node;
+mod packed;
 mod runtime;
 mod signature;
 #[cfg_attr(not(feature = "sim"), path = "not_simulated.rs")]
@@ -22,12 +23,13 @@ mod source;
 mod variable;
 mod write_lock;
 
-pub use arguments::{Arg, common_len};
+pub use arguments::{Arg, common_len, refuse_large};
 pub use globals::Global;
 pub use grid::{Dimensions, Grid};
-pub use launch::{HasVariables, Kernel, launch, raw_function};
+pub use launch::{HasOtherUses, Kernel, launch, max_blocks, raw_function};
 pub use launcher::{Launcher, NativeCall, call_launcher};
 pub use module::Module;
+pub use packed::{HoldsBuffers, Packed, host_struct};
 pub use signature::Param;
 pub use simulated::{HostArgs, Returned};
 pub use source::Source;

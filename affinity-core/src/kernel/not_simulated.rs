@@ -24,6 +24,10 @@ impl<'a> HostArgs<'a> {
         match self.0 {}
     }
 
+    pub(crate) fn enter_struct(&mut self) {
+        match self.0 {}
+    }
+
     pub(crate) fn scalar<T>(&mut self) -> T {
         match self.0 {}
     }

@@ -52,6 +52,16 @@ impl Param {
         c_type.contains('*') == self.is_buffer && cpp_types::can_stand_for(name, lanes, data.trim())
     }
 
+    /// Why it cannot stand for a pointer to structs of this size, which is 0 for any other parameter.
+    pub(super) fn other_element(&self, bytes: usize) -> Option<String> {
+        let Self { name, element, is_buffer, data } = *self;
+        let data = data.filter(|_| is_buffer && bytes != 0 && bytes != element)?();
+        Some(format!(
+            "takes a pointer to structs of {bytes} bytes for `{name}`, but is declared with `{data}`, which has {element}; \
+             write a type of that size, or if it differs on purpose, mark the parameter `#[unchecked(type)]`"
+        ))
+    }
+
     /// Why it cannot stand for a parameter that PTX declares as this sort of number.
     fn clash(&self, found: Number) -> Option<String> {
         let (name, data) = (self.name, self.data());

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use once_cell::sync::OnceCell;
 
+use crate::nvrtc::elements;
 use crate::nvrtc::program::{Compiled, Program};
 use crate::{Error, ErrorKind, Result};
 
@@ -18,6 +19,8 @@ pub struct Source {
     pub(super) form: Form,
     /// NVRTC's.
     options: &'static [&'static str],
+    /// The kernels for which the compiler is asked what their pointers point to.
+    probed: &'static [&'static str],
 }
 
 pub(super) enum Form {
@@ -39,28 +42,39 @@ impl<T: ?Sized> Lazy<T> {
 }
 
 impl Source {
+    const fn new(form: Form, options: &'static [&'static str]) -> Self {
+        Self { form, options, probed: &[] }
+    }
+
+    /// The same, with the elements of these kernels' buffers compared at the load.
+    #[must_use]
+    pub const fn probing(mut self, kernels: &'static [&'static str]) -> Self {
+        self.probed = kernels;
+        self
+    }
+
     /// CUDA C++ that the macro has read, with the local headers that it includes.
     pub const fn files(
         main: File,
         headers: &'static [File],
         options: &'static [&'static str],
     ) -> Self {
-        Self { form: Form::Files(main, headers), options }
+        Self::new(Form::Files(main, headers), options)
     }
 
     /// CUDA C++ that the macro has not seen.
     pub const fn unchecked(code: Expression<str>, options: &'static [&'static str]) -> Self {
-        Self { form: Form::Unchecked(Lazy(code, OnceCell::new())), options }
+        Self::new(Form::Unchecked(Lazy(code, OnceCell::new())), options)
     }
 
     /// PTX, for the driver.
     pub const fn ptx(code: Expression<str>) -> Self {
-        Self { form: Form::Ptx(Lazy(code, OnceCell::new())), options: &[] }
+        Self::new(Form::Ptx(Lazy(code, OnceCell::new())), &[])
     }
 
     /// A cubin or a fatbin.
     pub const fn image(code: Expression<[u8]>) -> Self {
-        Self { form: Form::Image(Lazy(code, OnceCell::new())), options: &[] }
+        Self::new(Form::Image(Lazy(code, OnceCell::new())), &[])
     }
 
     /// The value of a `source` or `ptx` expression.
@@ -80,8 +94,9 @@ impl Source {
         compiler: impl Fn(&Program<'_>) -> Result<Compiled>,
     ) -> Result<Compiled> {
         // Any other kernel is compiled whether or not something names it.
-        let instances: &Vec<_> =
-            &kernels.iter().copied().filter(|name| name.contains('<')).collect();
+        let instances = kernels.iter().copied().filter(|name| name.contains('<'));
+        let probes: Vec<_> = self.probed.iter().filter(|name| !name.starts_with("_Z")).map(|name| elements::probe(name)).collect();
+        let instances: &Vec<_> = &instances.chain(probes.iter().map(String::as_str)).collect();
         let compile =
             |main, headers| compiler(&Program { main, headers, options: self.options, instances });
         match &self.form {

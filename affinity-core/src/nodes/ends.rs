@@ -9,7 +9,7 @@ use super::kernel::{NodeKernel, load_for_good};
 use super::template::Template;
 use crate::Result;
 use crate::base::slot_table::SlotTable;
-use crate::driver::{Edge, Launch, Node, RawFunction, RawNode};
+use crate::driver::{Edge, Launch, Mode, Node, RawFunction, RawNode};
 
 /// With fewer, the kernel would cost more than it saves.
 const FEWEST_ENDS: usize = 4;
@@ -39,6 +39,7 @@ pub(super) fn join(template: &Template, nodes: &[RawNode], edges: &mut Vec<Edge>
             blocks: [1; 3],
             threads: [1; 3],
             shared: 0,
+            mode: Mode::PLAIN,
             parameters: &[],
             simulated: None,
         };

@@ -25,7 +25,7 @@ pub(crate) struct Built {
 pub(super) enum Unfit {
     /// The operations need an edge that it lacks.
     Order,
-    /// The grid of this launch has outgrown its early start.
+    /// The grid of this launch has outgrown its early start, or has other clusters, or is cooperative in only one.
     Grid(&'static str),
     Refused(Error),
 }
@@ -139,7 +139,7 @@ impl Built {
             }
             new.with_node(|node| {
                 let early = self.early[at];
-                if early.is_some()
+                if old.mode() != new.mode() || early.is_some()
                     && old.size() != new.size()
                     && early_function(&self.template, new, &node).is_none()
                 {

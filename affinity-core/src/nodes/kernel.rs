@@ -10,7 +10,7 @@ use crate::Result;
 use crate::base::sanitizer;
 use crate::context::gate::UNMATCHED;
 use crate::context::slot::Slot;
-use crate::driver::{Launch, RawFunction};
+use crate::driver::{Launch, Mode, RawFunction};
 
 /// With more to write than this for each thread, a kernel loses more without `ld.global.nc` than it gains: the
 /// assembler can then move no load above a store.
@@ -73,7 +73,7 @@ impl NodeKernel {
         launch: &Launch<'_>,
         written: u64,
     ) -> Option<RawFunction> {
-        let (threads, early) = (launch.threads.iter().product(), self.early.as_ref()?);
+        let (threads, early) = (launch.threads.iter().product(), self.early.as_ref().filter(|_| launch.mode == Mode::PLAIN)?);
         let blocks: u64 = launch.blocks.iter().map(|&count| u64::from(count)).product();
         if early.is_weakened && written / blocks > BYTES_PER_THREAD * u64::from(threads) {
             return None;

@@ -12,7 +12,7 @@ use super::template::Template;
 use crate::Result;
 use crate::context::slot::Slot;
 use crate::driver::shape::Shape;
-use crate::driver::{DeviceCopy, Launch, Node, Pattern, Place, RawNode, RawStream, Simulated};
+use crate::driver::{DeviceCopy, Launch, Mode, Node, Pattern, Place, RawNode, RawStream, Simulated};
 
 /// The number that a list's own temporaries share, as they may reuse each other's addresses.
 pub(crate) const TEMPORARIES: u32 = 0;
@@ -162,18 +162,18 @@ impl List {
         self.entries.push(Entry { name, kind, runs_alone: self.runs_alone, ends });
     }
 
-    /// `grid` is the blocks, the threads and the shared memory. `values` have the kernel's sizes.
+    /// `grid` is the blocks, the threads, the shared memory and the mode. `values` have the kernel's sizes.
     #[inline]
     pub(crate) fn launch<'a>(
         &mut self,
         name: &'static str,
         kernel: &'static NodeKernel,
-        (blocks, threads, shared): ([u32; 3], [u32; 3], u32),
+        (blocks, threads, shared, mode): ([u32; 3], [u32; 3], u32, Mode),
         values: impl Iterator<Item = &'a [u8]>,
         simulated: Simulated,
     ) {
         let grid: [u64; GRID] = bytemuck::cast([
-            blocks[0], blocks[1], blocks[2], threads[0], threads[1], threads[2], shared, 0,
+            blocks[0], blocks[1], blocks[2], threads[0], threads[1], threads[2], shared, mode.to_bits(),
         ]);
         self.words.extend_from_slice(&grid);
         self.hashes[1].write_u64(grid[0] ^ grid[1].rotate_left(16));
@@ -324,11 +324,18 @@ impl Operation<'_> {
     pub(super) fn reach(self) -> Reach {
         match self.kind {
             _ if self.runs_alone => Reach::Anything,
+            Kind::Launch(kernel, _) if self.mode().is_cooperative => kernel.reach.max(Reach::Serial),
             Kind::Launch(kernel, _) => kernel.reach,
             Kind::Copy | Kind::Memset(_) => Reach::Declared,
             Kind::Child(_) => Reach::Serial,
             Kind::Span(_, reach) => *reach,
         }
+    }
+
+    #[inline]
+    pub(super) fn mode(self) -> Mode {
+        let Kind::Launch(..) = self.kind else { return Mode::PLAIN };
+        Mode::from_bits(bytemuck::cast::<_, [u32; 2]>(self.words[GRID - 1])[1])
     }
 
     /// A launch's grid, or the length of a copy or a memset.
@@ -358,6 +365,7 @@ impl Operation<'_> {
                     blocks: [grid[0], grid[1], grid[2]],
                     threads: [grid[3], grid[4], grid[5]],
                     shared: grid[6],
+                    mode: self.mode(),
                     parameters: &parameters,
                     simulated: simulated.as_deref(),
                 })

@@ -3,13 +3,18 @@
 use once_cell::sync::OnceCell;
 
 use super::api::{Nvrtc, Unit};
-use super::log::{complaints, does_not_compile};
+use super::cache::{self, Cache};
+use super::folder::{self, Folder};
+use super::log::{complaints, does_not_compile, redeclares_int64};
 use super::program::{Compiled, Program};
-use super::std_headers;
-use super::toolkit::toolkit_headers;
+use super::toolkit::Headers;
+use super::{stamp, std_headers};
 use crate::base::dylib::Dylib;
 use crate::base::{linked, versions};
 use crate::{Error, ErrorKind, Result};
+
+/// For a source that was written for NVRTC alone, and declares `int64_t` itself.
+const LONG_LONG: &str = "-DAFFINITY_LONG_LONG";
 
 /// Turns CUDA source into code for GPUs of this compute capability.
 pub(crate) fn compile(program: &Program<'_>, capability: (u32, u32)) -> Result<Compiled> {
@@ -21,20 +26,23 @@ pub(crate) fn compile(program: &Program<'_>, capability: (u32, u32)) -> Result<C
     compiler.compile(program, capability, true)
 }
 
-/// A copy of NVRTC, and the options that name the headers which go with it.
+/// A copy of NVRTC, and the headers that go with it.
 pub(crate) struct Compiler {
     functions: Nvrtc,
-    includes: Vec<String>,
+    headers: Headers,
+    /// Tells both from other copies, if their files can be found.
+    stamp: Option<u64>,
 }
 
 impl Compiler {
     pub(crate) fn load(library: &Dylib) -> Result<Self> {
         let functions = Nvrtc::load(library)?;
         let file = linked::file_of(functions.nvrtcCreateProgram as *const _);
-        let own_toolkit =
-            file.and_then(|file| Some(file.canonicalize().ok()?.parent()?.parent()?.to_owned()));
-        let includes = toolkit_headers(versions::cuda_of_loaded("nvrtc", library), own_toolkit);
-        Ok(Self { functions, includes })
+        let headers = Headers::for_nvrtc(functions.version()?, file.as_deref());
+        // One folder may lie in another.
+        let outermost = headers.folders.iter().filter(|folder| !folder.ends_with("cccl"));
+        let stamp = file.as_ref().and_then(|file| stamp::of_files(outermost.chain([file]).map(|path| &**path)));
+        Ok(Self { functions, headers, stamp })
     }
 
     /// Machine code, if that is wanted and NVRTC knows the GPU: it also suits a driver older than NVRTC.
@@ -43,7 +51,8 @@ impl Compiler {
         let gpu = major * 10 + minor;
         match self.functions.architectures()?.into_iter().filter(|&known| known <= gpu).max() {
             Some(best) if best == gpu && wants_machine_code => {
-                Ok(format!("--gpu-architecture=sm_{gpu}"))
+                // From Hopper on, a GPU has instructions that later ones lack.
+                Ok(format!("--gpu-architecture=sm_{gpu}{}", if major >= 9 { "a" } else { "" }))
             }
             Some(best) => Ok(format!("--gpu-architecture=compute_{best}")),
             None => Err(Error::new(
@@ -69,11 +78,43 @@ impl Compiler {
         if !program.has_option(["-default-device", "--device-as-default-execution-space"]) {
             options.push("-default-device".to_owned());
         }
-        options.push(format!("--pre-include={}", std_headers::IMPLICIT));
+        if cfg!(target_os = "linux") && !program.has_option(["-device-int128", "--device-int128"]) {
+            options.push("--device-int128".to_owned());
+        }
+        options.extend(std_headers::options(program));
         // The log is read only after a failure, where warnings would bury the errors.
         options.push("-w".to_owned());
-        options.extend_from_slice(&self.includes);
-        let headers = [program.headers, &std_headers::for_program(program)].concat();
+        options.extend(self.headers.folders.iter().map(|folder| format!("-I{}", folder.display())));
+        let ours = std_headers::for_program(program);
+
+        let entry = Cache::chosen().and_then(|cache| Some((cache, self.key(program, &options, &ours)?)));
+        let mut compiled = match entry.as_ref().and_then(|(cache, key)| cache.get(key)) {
+            Some(compiled) => compiled,
+            None => {
+                let compiled = self.run(program, options, ours)?;
+                entry.inspect(|(cache, key)| cache.put(key, &compiled));
+                compiled
+            }
+        };
+        compiled.is_as_driver_assembles &= compiled.cubin().is_empty() || versions::is_drivers(self.functions.version()?);
+        Ok(compiled)
+    }
+
+    /// All that affects the output.
+    fn key(&self, program: &Program<'_>, options: &[String], ours: &[(&str, &str)]) -> Option<Vec<u8>> {
+        let stamps = (env!("CARGO_PKG_VERSION"), self.stamp?, stamp::of_includes(program)?);
+        let counts = format!("{stamps:?} {} {}", options.len(), program.instances.len());
+        let files = [program.main].into_iter().chain(program.headers.iter().chain(ours).copied());
+        let words = options.iter().map(String::as_str).chain(program.instances.iter().copied());
+        Some(cache::join([&*counts].into_iter().chain(words).chain(files.flat_map(<[_; 2]>::from)).map(str::as_bytes)))
+    }
+
+    fn run(&'static self, program: &Program<'_>, mut options: Vec<String>, mut ours: Vec<(&str, &str)>) -> Result<Compiled> {
+        let is_old = self.headers.version.is_some_and(|version| version < folder::NEEDLESS_FROM);
+        let of_cpp: Vec<_> = ours.extract_if(.., |(name, _)| is_old && !name.contains('.')).collect();
+        let folder = is_old.then(|| Folder::with(&of_cpp)).transpose()?;
+        options.extend(folder.iter().map(|folder| format!("-I{}", folder.0.display())));
+        let headers = [program.headers, &ours].concat();
 
         // An instance that this GPU lacks fails the whole program, so the others are tried without it.
         let (mut wanted, mut instances) = (program.instances.to_vec(), Vec::new());
@@ -81,30 +122,20 @@ impl Compiler {
             let unit = Unit::new(&self.functions, program.main, &headers)?;
             let Err(log) = unit.compile(&options, &wanted)? else { break unit };
             let before = wanted.len();
-            wanted.retain(|&name| {
-                complaints(&log, name)
-                    .map(|why| instances.push((name.to_owned(), Err(why))))
-                    .is_none()
-            });
-            if wanted.len() == before {
+            wanted.retain(|&name| complaints(&log, name).map(|why| instances.push((name.to_owned(), Err(why)))).is_none());
+            if redeclares_int64(&log) && options.iter().all(|option| option != LONG_LONG) {
+                options.push(LONG_LONG.to_owned());
+            } else if wanted.len() == before {
                 return Err(does_not_compile(&log));
             }
         };
         for name in wanted {
             instances.push((name.to_owned(), Ok(unit.symbol(name)?)));
         }
-        let (cubin, Compiled { image, ptx, .. }) =
-            (unit.cubin()?, Compiled::of_ptx(unit.ptx()?.into()));
-        let steers_assembler = |option: &&str| {
-            ["ptxas", "fmad", "maxrregcount", "-G", "debug"]
-                .iter()
-                .any(|word| option.contains(word))
-        };
-        let is_as_driver_assembles = cubin.is_empty()
-            || versions::is_drivers(self.functions.version()?)
-                && !program.options.iter().any(steers_assembler);
-        let image = if cubin.is_empty() { image } else { cubin.into() };
-        Ok(Compiled { image, ptx, is_as_driver_assembles, instances })
+        let steers_assembler =
+            |option: &&str| ["ptxas", "fmad", "maxrregcount", "-G", "debug"].iter().any(|word| option.contains(word));
+        let cubin = unit.cubin()?;
+        Ok(Compiled::new(&cubin, unit.ptx()?, cubin.is_empty() || !program.options.iter().any(steers_assembler), instances))
     }
 }
 
@@ -128,7 +159,8 @@ mod tests {
         }
         let toolkit = "#include <cuda_runtime.h>\n#include <cuda_bf16.h>\n\
                        #include <cuda/std/cstdint>\n#include <cuda/std/limits>\n#include <cooperative_groups.h>\n\
-                       #include <cub/block/block_reduce.cuh>\n";
+                       #include <cuda/atomic>\n#include <cuda_pipeline.h>\n#include <cuda_awbarrier.h>\n#include <mma.h>\n\
+                       #if __CUDACC_VER_MAJOR__ > 12\n#include <cub/cub.cuh>\n#endif\n";
         let uses = include_str!("std_headers/uses.cu");
         for source in [[&names.concat(), toolkit, uses], [toolkit, &names.concat(), uses]] {
             for first in ["", "#include <cuda.h>\n"] {
@@ -150,8 +182,15 @@ mod tests {
 
     #[test]
     #[ignore = "needs NVRTC"]
-    fn host_code_is_sent_to_nvcc() {
-        let source = "__global__ void k() {} void start() { k<<<1, 1>>>(); }";
+    fn a_source_may_declare_its_own_integers_and_name_a_kernel_pow() {
+        let source = "typedef unsigned long long uint64_t; namespace ops { __global__ void pow(uint64_t*) {} }";
+        assert!(build(source, &[]).unwrap().ptx.contains("_ZN3ops3powEPy"));
+    }
+
+    #[test]
+    #[ignore = "needs NVRTC"]
+    fn host_code_is_named_as_the_cause() {
+        let source = "#include <iostream>\n__global__ void k() {} void start() { k<<<1, 1>>>(); }";
         let error = build(source, &[]).err().unwrap().to_string();
         assert!(error.contains("no host code") && error.contains("ptx = "), "{error}");
     }

@@ -1,5 +1,6 @@
 //! What goes into the compiler, and what comes out.
 
+use std::path::Path;
 use std::sync::Arc;
 
 /// CUDA source, and what goes with it to the compiler.
@@ -14,6 +15,19 @@ pub(crate) struct Program<'a> {
 }
 
 impl Program<'_> {
+    pub(super) fn texts(&self) -> impl Iterator<Item = &str> {
+        self.headers.iter().chain([&self.main]).map(|file| file.1)
+    }
+
+    /// The folders that its options name for headers.
+    pub(super) fn folders(&self) -> impl Iterator<Item = &Path> {
+        let names = ["-I", "--include-path"];
+        self.options.iter().enumerate().filter_map(move |(at, option)| {
+            let joined = names.iter().find_map(|name| option.strip_prefix(name))?.trim_start_matches([' ', '=']);
+            Some(Path::new(if joined.is_empty() { *self.options.get(at + 1)? } else { joined }))
+        })
+    }
+
     /// Whether it gives an option, in its short or its long form.
     pub(crate) fn has_option(&self, names: [&str; 2]) -> bool {
         self.options.iter().any(|option| names.iter().any(|name| option.starts_with(name)))
@@ -21,6 +35,7 @@ impl Program<'_> {
 }
 
 /// What the compiler makes of CUDA source.
+#[derive(PartialEq)]
 pub(crate) struct Compiled {
     pub(crate) image: Arc<[u8]>,
     /// The same code as PTX, or nothing.
@@ -32,6 +47,22 @@ pub(crate) struct Compiled {
 }
 
 impl Compiled {
+    /// NVRTC's output. The cubin is empty if its target was no real GPU.
+    pub(super) fn new(
+        cubin: &[u8],
+        ptx: String,
+        is_as_driver_assembles: bool,
+        instances: Vec<(String, Result<String, String>)>,
+    ) -> Self {
+        let ptx: Arc<str> = ptx.into();
+        let image = if cubin.is_empty() { ptx.clone().into() } else { cubin.into() };
+        Self { image, ptx, is_as_driver_assembles, instances }
+    }
+
+    pub(super) fn cubin(&self) -> &[u8] {
+        if self.image.as_ptr() == self.ptx.as_ptr() { &[] } else { &self.image }
+    }
+
     /// Code that the driver is given as PTX.
     pub(crate) fn of_ptx(ptx: Arc<str>) -> Self {
         Self { image: ptx.clone().into(), ptx, is_as_driver_assembles: true, instances: Vec::new() }

@@ -23,6 +23,8 @@ pub(crate) struct Effects {
     pub(crate) follows_pointers: bool,
     /// Its blocks may wait for each other, and so need to be on the GPU all at once.
     pub(crate) blocks_may_wait: bool,
+    /// It has `grid.sync()`, which finds its barrier through a register of the driver's, and traps if there is none.
+    pub(crate) syncs_grid: bool,
     pub(crate) prints: bool,
     /// It has `ld.global.nc`, which an ordinary load can replace.
     pub(crate) has_non_coherent_loads: bool,
@@ -148,6 +150,7 @@ impl Effects {
             let all: Vec<_> = instructions(body).collect();
             let contents = contents(&all, buffers, variables);
             let read: BTreeSet<_> = all.iter().flat_map(|one| words(one.sides().1)).collect();
+            effects.syncs_grid |= body.contains("%envreg1") && all.iter().any(|one| one.name() == "trap");
             let any_of = |names: &mut dyn Iterator<Item = &str>| {
                 names.filter_map(|name| contents.get(name)).fold(0, |all, one| all | one)
             };

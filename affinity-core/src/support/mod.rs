@@ -4,6 +4,7 @@ mod condition;
 mod data;
 mod derive;
 mod entry;
+mod fields;
 mod instance;
 mod launcher;
 mod map_err;
@@ -14,17 +15,18 @@ pub use self::condition::{Arithmetic, CastSource, Condition, NotPrimitive, NotSh
 pub use self::data::{KernelData, KernelValue, Length};
 pub use self::derive::{DeviceField, plain_field};
 pub use self::entry::{AsDevice, ReturnsResult};
+pub use self::fields::{CField, Field, Fields, OtherFields};
 pub use self::instance::{is_same, no_instance};
 pub use self::launcher::{Status, StreamHandle};
 pub use self::map_err::{OtherError, Tried};
-pub use self::shape::{Number, OtherShape, Shape};
+pub use self::shape::{Number, OtherShape, Rule, Shape};
 pub use self::task::{Binder, Output, TaskScope};
 pub use crate::device::scope::Scope;
 pub use crate::device::tagged::{Tagged, erase, retag};
 pub use crate::device::value::Plain;
 pub use crate::kernel::{
-    Arg, Global, HasVariables, HostArgs, Kernel, Launcher, Module, NativeCall, Param, Returned,
-    Source, call_launcher, launch, raw_function,
+    Arg, Global, HasOtherUses, HoldsBuffers, HostArgs, Kernel, Launcher, Module, NativeCall, Packed, Param, Returned,
+    Source, call_launcher, host_struct, launch, max_blocks, raw_function, refuse_large,
 };
 #[cfg(feature = "nccl")]
 pub use crate::mesh::argument::{

@@ -17,6 +17,8 @@ pub enum Number {
     U64,
     I128,
     U128,
+    F8E4M3,
+    F8E5M2,
     F16,
     Bf16,
     F32,
@@ -41,7 +43,8 @@ macro_rules! numbers {
 
 numbers! {
     Bool: bool; I8: i8; U8: u8; I16: i16; U16: u16; I32: i32; U32: u32; I64: i64, isize;
-    U64: u64, usize; I128: i128; U128: u128; F16: half::f16; Bf16: half::bf16; F32: f32; F64: f64;
+    U64: u64, usize; I128: i128; U128: u128; F8E4M3: float8::F8E4M3; F8E5M2: float8::F8E5M2;
+    F16: half::f16; Bf16: half::bf16; F32: f32; F64: f64;
 }
 
 impl<T: Numbers, const LEN: usize> Numbers for [T; LEN] {
@@ -64,15 +67,33 @@ pub trait OtherShape {
 
 impl<T> OtherShape for Shape<T> {}
 
-impl<T> Shape<T> {
-    /// Whether a `T`, which is made of `number`, can be a C++ value of `bytes`, made of one of `wanted`.
-    pub const fn is_value(number: Number, wanted: &[Number], bytes: usize) -> bool {
-        size_of::<T>() == bytes && is_among(number, wanted)
+/// The Rust types that can stand for a C++ type.
+#[derive(Clone, Copy)]
+pub struct Rule {
+    /// With none, only the size counts.
+    numbers: &'static [Number],
+    bytes: usize,
+    /// Whether the size may be any multiple of `bytes`, as that of an array's elements may.
+    is_element: bool,
+}
+
+impl Rule {
+    /// For a type that is not known.
+    pub const ANY: Self = Self::new(&[], 1, true);
+
+    /// For types of this size that are made of one of `numbers`, or of none.
+    pub const fn new(numbers: &'static [Number], bytes: usize, is_element: bool) -> Self {
+        Self { numbers, bytes, is_element }
     }
 
-    /// Likewise, whether `T`s can be the elements behind a pointer to numbers of `bytes` each.
-    pub const fn is_element(number: Number, wanted: &[Number], bytes: usize) -> bool {
-        size_of::<T>().is_multiple_of(bytes) && is_among(number, wanted)
+    /// Whether a type of `bytes` that is made of `number` is among them.
+    pub const fn accepts(self, number: Number, bytes: usize) -> bool {
+        let fits = if self.is_element { bytes.is_multiple_of(self.bytes) } else { bytes == self.bytes };
+        fits && (self.numbers.is_empty() || is_among(number, self.numbers))
+    }
+
+    pub(super) const fn takes_any_number(self) -> bool {
+        self.numbers.is_empty()
     }
 }
 

@@ -7,6 +7,22 @@ use super::token::{Fault, Kind, Place, Spellings, Token, sym};
 pub struct Lexed {
     pub tokens: Vec<Token>,
     pub directives: Vec<Span>,
+    pub offsets: Offsets,
+}
+
+/// Where a file's tokens are in its text.
+pub struct Offsets {
+    /// In the spliced text.
+    starts: Vec<usize>,
+    joins: Joins,
+}
+
+impl Offsets {
+    pub fn bytes(&self, token: &Token, spellings: &Spellings) -> Range<usize> {
+        let start = self.starts[token.index as usize];
+        let last = start + spellings.text(token.sym).len() - 1;
+        self.joins.original_offset(start)..self.joins.original_offset(last) + 1
+    }
 }
 
 /// A directive.
@@ -20,9 +36,11 @@ pub struct Span {
 /// Text whose lines that end in a backslash are joined with the next.
 struct Spliced {
     text: String,
-    /// For each join, its offset in `text`, and how many bytes are gone up to there.
-    joins: Vec<(usize, usize)>,
+    joins: Joins,
 }
+
+/// For each join, its offset in the spliced text, and how many bytes are gone up to there.
+struct Joins(Vec<(usize, usize)>);
 
 impl Spliced {
     fn new(original: &str) -> Self {
@@ -38,12 +56,14 @@ impl Spliced {
             }
         }
         text.push_str(rest);
-        Self { text, joins }
+        Self { text, joins: Joins(joins) }
     }
+}
 
+impl Joins {
     fn original_offset(&self, offset: usize) -> usize {
-        let before = self.joins.partition_point(|join| join.0 <= offset);
-        offset + before.checked_sub(1).map_or(0, |last| self.joins[last].1)
+        let before = self.0.partition_point(|join| join.0 <= offset);
+        offset + before.checked_sub(1).map_or(0, |last| self.0[last].1)
     }
 }
 
@@ -53,10 +73,11 @@ pub fn lex(text: &str, file: usize, spellings: &mut Spellings) -> Result<Lexed, 
     let end = spliced.text.len();
     // Looking ahead needs no check of the length.
     spliced.text.push_str("\n\0\0");
-    let (text, joins) = (&*spliced.text, &*spliced.joins);
+    let (text, joins) = (&*spliced.text, &*spliced.joins.0);
     let bytes = text.as_bytes();
 
     let (mut tokens, mut directives) = (Vec::with_capacity(end / 4), Vec::new());
+    let (mut starts, mut count) = (Vec::with_capacity(end / 4), 0);
     let (mut index, mut line, mut join, mut token_end) = (0, 1, 0, 0);
     let (mut spaced, mut starts_line) = (false, true);
     // The first token of the directive under way, and the offset of its third.
@@ -70,8 +91,8 @@ pub fn lex(text: &str, file: usize, spellings: &mut Spellings) -> Result<Lexed, 
             }
             b'\n' => {
                 if let Some((first, operand)) = directive {
-                    let operand = spliced.original_offset(operand)
-                        ..spliced.original_offset(token_end - 1) + 1;
+                    let operand = spliced.joins.original_offset(operand)
+                        ..spliced.joins.original_offset(token_end - 1) + 1;
                     directives.push(Span { tokens: first..tokens.len(), operand });
                 }
                 (index, line, spaced, starts_line, directive) =
@@ -112,13 +133,15 @@ pub fn lex(text: &str, file: usize, spellings: &mut Spellings) -> Result<Lexed, 
             Some((first, operand)) if tokens.len() == *first + 2 => *operand = start,
             _ => {}
         }
-        tokens.push(Token { sym, kind, spaced, at: Place { file, line } });
+        tokens.push(Token { sym, kind, spaced, at: Place { file, line }, index: count });
+        starts.push(start);
+        count += 1;
         if let Kind::Quoted = kind {
             line += text[start..index].matches('\n').count();
         }
         (spaced, starts_line, token_end) = (false, false, index);
     }
-    Ok(Lexed { tokens, directives })
+    Ok(Lexed { tokens, directives, offsets: Offsets { starts, joins: spliced.joins } })
 }
 
 /// Moves `index` past the token that starts there.

@@ -11,6 +11,7 @@ mod expression;
 mod lex;
 mod limits;
 mod preprocess;
+mod prune;
 mod query;
 #[cfg(test)]
 mod tests;
@@ -19,9 +20,10 @@ mod token;
 use std::path::{Path, PathBuf};
 
 pub use declarations::builtin::Scalar;
+use declarations::outline::Outline;
 use declarations::scan::scan;
 use declarations::table::Table;
-pub use declarations::types::{Form, Type};
+pub use declarations::types::{Form, Layout, Leaf, Type};
 use preprocess::configuration::{Configuration, Search};
 use preprocess::files::Files;
 pub use preprocess::files::Origin;
@@ -31,7 +33,8 @@ pub use token::Place;
 use token::{Fault, Spellings};
 
 pub enum Main {
-    File(PathBuf),
+    /// They are read as one, in this order.
+    Files(Vec<PathBuf>),
     Literal(String, Origin),
 }
 
@@ -53,6 +56,7 @@ pub struct Unit {
     tables: Vec<Table>,
     /// For each table.
     macros: Vec<Macros>,
+    outline: Outline,
     /// Some configurations were not read.
     is_cut_short: bool,
     /// Why the likeliest configuration could not be read, if only others could.
@@ -69,17 +73,19 @@ impl Unit {
         let mut files = Files::new(root, folders);
         files.add(None, "`define`".into(), &preamble)?;
         match main {
-            Main::File(path) => files.open(&path)?,
+            Main::Files(paths) if paths.len() == 1 => files.open(&paths[0])?,
+            Main::Files(paths) => files.open_as_one(&paths)?,
             Main::Literal(text, origin) => {
                 files.literal = Some((MAIN, origin));
                 files.add(None, "source.cu".into(), &text)?
             }
         };
-        let source = Source { files, spellings: Spellings::new(), has_unknown_options };
+        let source = Source { files, spellings: Spellings::new(), has_unknown_options, has_host_header: false };
         let mut unit = Self {
             source,
             tables: Vec::new(),
             macros: Vec::new(),
+            outline: Outline::default(),
             is_cut_short: false,
             setback: None,
         };
@@ -98,7 +104,7 @@ impl Unit {
             && tokens <= limits::TOKENS
         {
             let mut input = Preprocessor::new(&mut self.source, configuration, &[PREAMBLE, MAIN])?;
-            let scanned = scan(&mut input, self.tables.is_empty(), lists_launchers);
+            let scanned = scan(&mut input, &mut self.outline, self.tables.is_empty(), lists_launchers);
             tokens += input.tokens;
             let outcomes = std::mem::take(&mut input.outcomes);
             match scanned {
@@ -136,21 +142,18 @@ impl Unit {
         let main = &self.source.files.all[MAIN];
         if main.path.is_some() {
             format!("`{}`", main.name)
+        } else if self.source.files.literal.is_none() {
+            "this block's `file` list".into()
         } else {
             "this block's `source`".into()
         }
     }
 
-    /// A function that NVRTC cannot compile, and where it is, unless a condition may leave it out.
-    pub fn host_function(&self) -> Option<(&str, Place)> {
-        let (name, at) = self.tables.first()?.host_function?;
-        let in_all = self.tables.iter().all(|table| table.host_function.is_some());
-        in_all.then(|| (self.source.spellings.text(name), at))
-    }
-
-    /// The names and texts to hand to NVRTC, the main file's first.
-    pub fn for_nvrtc(&mut self) -> Vec<(String, String)> {
-        self.source.files.for_nvrtc(MAIN, &mut self.source.spellings)
+    /// The names and texts to hand to NVRTC for these kernels, the main file's first. The error says what only nvcc
+    /// compiles, and where it is.
+    pub fn for_nvrtc(&mut self, kernels: &[String]) -> Result<Vec<(String, String)>, String> {
+        prune::for_nvrtc(&mut self.source, &self.outline, MAIN, kernels, self.is_cut_short)
+            .map_err(|(at, what)| format!("{what} ({})", self.show(at)))
     }
 
     /// The files that have been read.

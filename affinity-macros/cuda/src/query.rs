@@ -5,10 +5,17 @@ use std::rc::Rc;
 
 use super::declarations::head::{has, position};
 use super::declarations::table::{Entity, Kernel, Table, What};
-use super::declarations::types::{self, Form, Meaning, Misfit, Resolver, Segment, Site, Type};
+use super::declarations::types::{self, Form, Layout, Leaf, Meaning, Misfit, Resolver, Segment, Site, Type};
 use super::lex::lex;
 use super::token::{Place, Token, items, split_value, sym};
 use super::{Unit, limits};
+
+impl From<&Leaf> for Parameter {
+    fn from(leaf: &Leaf) -> Self {
+        let layout = Layout::sized(leaf.pointee_bytes);
+        Self { name: leaf.name, ty: leaf.ty.clone(), layout, tokens: leaf.tokens.clone() }
+    }
+}
 
 /// One way that a kernel is declared.
 pub struct Signature {
@@ -24,6 +31,8 @@ pub struct Signature {
 pub struct Parameter {
     pub name: Option<Token>,
     pub ty: Type,
+    /// That of its type, or of what it points to. An array stands for its innermost elements.
+    pub layout: Layout,
     tokens: Vec<Token>,
 }
 
@@ -199,7 +208,13 @@ fn follow(
 fn parameter(resolver: &Resolver<'_>, tokens: &[Token], site: &Site) -> Parameter {
     let tokens = split_value(tokens).0;
     let (ty, name) = resolver.declaration(tokens, site);
-    Parameter { name, ty, tokens: tokens.to_vec() }
+    let mut inner = &ty;
+    if let Form::Pointer(element) = &ty.form {
+        inner = element;
+    }
+    // A large class must not use up what the other parameters may visit.
+    let layout = Resolver::new(resolver.table, resolver.spellings).layout(inner.innermost(), site);
+    Parameter { name, ty, layout, tokens: tokens.to_vec() }
 }
 
 fn signature(

@@ -33,6 +33,8 @@ pub struct Token {
     /// Whether white space comes before it.
     pub spaced: bool,
     pub at: Place,
+    /// Its number among the tokens of that file.
+    pub index: u32,
 }
 
 impl Token {
@@ -80,7 +82,7 @@ macro_rules! spellings {
 spellings! {
     NONE b'\0' OPEN b'(' CLOSE b')' BRACE b'{' END_BRACE b'}' BRACKET b'[' END_BRACKET b']'
     LESS b'<' GREATER b'>' COMMA b',' SEMICOLON b';' COLON b':' EQUALS b'=' STAR b'*'
-    AMPERSAND b'&' HASH b'#' MINUS b'-' BAR b'|' QUESTION b'?';
+    AMPERSAND b'&' HASH b'#' MINUS b'-' BAR b'|' QUESTION b'?' TILDE b'~';
 
     SCOPE "::" PASTE "##" ELLIPSIS "..." VA_ARGS "__VA_ARGS__" VA_OPT "__VA_OPT__"
     DEFINED "defined" LINE "__LINE__" COUNTER "__COUNTER__"
@@ -97,6 +99,9 @@ spellings! {
     VOID "void" BOOL "bool" CHAR "char" SHORT "short" INT "int" LONG "long" INT128 "__int128"
     SIGNED "signed" UNSIGNED "unsigned" FLOAT "float" DOUBLE "double" MAIN "main"
     AUTO "auto" SIZEOF "sizeof" PACKED "packed" LONG_PACKED "__packed__"
+    ALIGNED "aligned" LONG_ALIGNED "__aligned__" VIRTUAL "virtual" OVERRIDE "override" FRIEND "friend"
+    MUTABLE "mutable" SHARED "__shared__" STATIC_ASSERT "static_assert" CONSTEVAL "consteval" CONCEPT "concept"
+    NO_UNIQUE_ADDRESS "no_unique_address" THRUST "thrust" CUB "cub"
 }
 
 /// Every spelling met so far. The standard hash map would take most of the lexer's time.
@@ -155,6 +160,10 @@ impl Spellings {
             slots[slot] = (hash, sym);
         }
         self.slots = slots;
+    }
+
+    pub fn len(&self) -> usize {
+        self.texts.len()
     }
 
     pub fn text(&self, sym: Sym) -> &str {

@@ -24,7 +24,7 @@ pub struct Args {
 
 pub struct Source {
     pub is_file: bool,
-    /// The path, or the text.
+    /// The path or a list of paths, or the text.
     pub value: Expr,
     /// Whether the macro reads it, and compares the declarations with it.
     pub is_checked: bool,

@@ -3,10 +3,10 @@
 use proc_macro2::{Group, Ident, Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::ext::IdentExt;
-use syn::{Attribute, Expr, Generics, Token, Type, Visibility};
+use syn::{Attribute, Expr, GenericArgument, Generics, Lifetime, PathArguments, Token, Type, Visibility};
 
 use super::kind::Kind;
-use crate::syntax::mention;
+use crate::syntax::{bare_type, mention};
 
 pub enum Item {
     Kernel(Kernel),
@@ -31,6 +31,12 @@ pub struct Kernel {
     pub requires: Vec<Expr>,
     /// The name of the function that gives its `CUfunction`, or a launcher's address.
     pub raw: Option<Ident>,
+    /// The name of the function that tells how many of its blocks the GPU holds at once.
+    pub max_blocks: Option<Ident>,
+    /// Whether its indices hold for 2^31 elements and more.
+    pub is_large: bool,
+    /// Whether the load must compare the elements behind some pointer, as the source does not settle their size.
+    pub has_open_elements: bool,
     /// Whether `#[unchecked(..)]` waives the simulator's check of races, and that of barriers.
     pub unchecked: [bool; 2],
     pub params: Vec<Param>,
@@ -56,10 +62,12 @@ pub struct Param {
     pub name: Ident,
     /// The type as declared.
     pub declared: Type,
-    /// The type of the scalar, or of the buffer's elements.
+    /// The type of the scalar, or of the buffer's elements. That of a struct with buffers is the one for device 0.
     pub data: Type,
     pub role: Role,
     pub waived: Waived,
+    /// Its own `#[unchecked(..)]`, as it was written.
+    pub waiver: Option<Attribute>,
 }
 
 pub enum Role {
@@ -68,6 +76,8 @@ pub enum Role {
     Length(Vec<Ident>),
     /// A launcher's scalar that is filled in with the token's stream.
     Stream,
+    /// A struct that holds buffers, as in `Params<'_, N>`.
+    Struct,
     Buffer {
         write: bool,
         optional: bool,
@@ -82,6 +92,12 @@ pub struct Waived {
     pub sign: bool,
     pub name: bool,
     pub ty: bool,
+}
+
+impl Waived {
+    pub fn and(self, other: Self) -> Self {
+        Self { constness: self.constness || other.constness, sign: self.sign || other.sign, name: self.name || other.name, ty: self.ty || other.ty }
+    }
 }
 
 /// A `__constant__` or `__device__` variable.
@@ -147,4 +163,23 @@ impl Param {
     pub fn is_buffer(&self) -> bool {
         matches!(self.role, Role::Buffer { .. })
     }
+}
+
+/// A struct that holds buffers, with this lifetime and on this device.
+pub fn struct_on(ty: &Type, lifetime: &str, device: &TokenStream) -> Type {
+    let mut ty = bare_type(ty).clone();
+    if let Type::Path(path) = &mut ty
+        && let Some(PathArguments::AngleBracketed(list)) = path.path.segments.last_mut().map(|last| &mut last.arguments)
+    {
+        for argument in &mut list.args {
+            match argument {
+                GenericArgument::Lifetime(own) => *own = Lifetime::new(lifetime, own.span()),
+                GenericArgument::Type(Type::Path(name)) if name.path.is_ident("N") => {
+                    *argument = GenericArgument::Const(Expr::Verbatim(device.clone()));
+                }
+                _ => {}
+            }
+        }
+    }
+    ty
 }

@@ -42,7 +42,15 @@ impl<'a> Machine<'a> {
         let mut global = Global::new(launch.memory);
         let parameters = vec![Cell::new(0); code.parameters.last().map_or(0, |last| last.end)];
         let mut buffers = Vec::new();
-        for (argument, range) in launch.arguments.iter().zip(&code.parameters) {
+        let (mut ranges, mut whole) = (code.parameters.iter(), 0..0);
+        for argument in launch.arguments {
+            if argument.field.is_none() {
+                whole = ranges.next().cloned().unwrap_or_default();
+            }
+            let range = argument.field.map_or(whole.clone(), |offset| whole.start + offset..whole.start + offset + 8);
+            if range.end > whole.end {
+                return Err(format!("has no room for an address in `{}`", argument.name));
+            }
             let place = &parameters[range.clone()];
             match argument.value {
                 Value::Bytes(bytes) => {

@@ -32,11 +32,12 @@ const WAITERS_PERIOD: u64 = 64;
 const MAX_SHARED: usize = 256 << 10;
 
 fn check(code: &Code, launch: &Launch<'_>) -> Result<(), String> {
-    let (wanted, given) = (code.parameters.len(), launch.arguments.len());
+    let arguments = launch.arguments.iter().filter(|argument| argument.field.is_none());
+    let (wanted, given) = (code.parameters.len(), arguments.clone().count());
     if wanted != given {
         return Err(format!("has {wanted} parameters, but is given {given}"));
     }
-    for (argument, bytes) in launch.arguments.iter().zip(&code.parameters) {
+    for (argument, bytes) in arguments.zip(&code.parameters) {
         let given = if let Value::Bytes(value) = argument.value { value.len() } else { 8 };
         if given != bytes.len() {
             return Err(format!(

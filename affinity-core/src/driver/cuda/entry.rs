@@ -106,6 +106,9 @@ function_table! {
             RawFunction, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, RawStream,
             *mut *mut c_void, *mut *mut c_void,
         ) -> u32;
+        fn cuLaunchKernelEx(*const Config, RawFunction, *mut *mut c_void, *mut *mut c_void) -> u32;
+        fn cuOccupancyMaxActiveClusters(*mut c_int, RawFunction, *const Config) -> u32;
+        fn cuGraphKernelNodeSetAttribute(RawNode, u32, *const Value) -> u32;
         fn cuThreadExchangeStreamCaptureMode(*mut u32) -> u32;
         fn cuStreamBeginCapture_v2(RawStream, u32) -> u32;
         fn cuStreamEndCapture(RawStream, *mut RawTemplate) -> u32;
@@ -158,6 +161,29 @@ function_table! {
             RawNode, *mut RawNode, *mut c_void, *mut usize,
         ) -> u32;
     }
+}
+
+/// A `CUlaunchAttributeValue`.
+#[derive(Clone, Copy)]
+#[repr(C, align(8))]
+pub(crate) struct Value(pub(super) [u32; 16]);
+
+/// A `CUlaunchAttribute`.
+#[repr(C)]
+pub(super) struct Attribute {
+    pub(super) id: u32,
+    pub(super) value: Value,
+}
+
+/// A `CUlaunchConfig`.
+#[repr(C)]
+pub(crate) struct Config {
+    pub(super) blocks: [u32; 3],
+    pub(super) threads: [u32; 3],
+    pub(super) shared: u32,
+    pub(super) stream: RawStream,
+    pub(super) attributes: *const Attribute,
+    pub(super) count: u32,
 }
 
 type ParameterInfo = unsafe extern "C" fn(RawFunction, usize, *mut usize, *mut usize) -> u32;

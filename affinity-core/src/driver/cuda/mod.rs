@@ -8,6 +8,7 @@ mod copy;
 mod entry;
 mod graph;
 mod image;
+mod launch;
 mod query;
 mod user_object;
 
@@ -414,6 +415,9 @@ impl Driver for Cuda {
     }
 
     unsafe fn launch(&self, launch: &Launch<'_>, stream: RawStream) -> Result<()> {
+        if launch.mode != super::Mode::PLAIN {
+            return unsafe { self.launch_in_mode(launch, stream) };
+        }
         let ([bx, by, bz], [tx, ty, tz]) = (launch.blocks, launch.threads);
         let (function, parameters) =
             (launch.function, launch.parameters.as_ptr().cast_mut().cast());
@@ -440,6 +444,10 @@ impl Driver for Cuda {
             answer!(self.cuOccupancyMaxActiveBlocksPerMultiprocessor(function, threads, shared))
         }
         .map(|blocks| blocks.unsigned_abs() as usize)
+    }
+
+    unsafe fn max_clusters(&self, launch: &Launch<'_>) -> Result<usize> {
+        unsafe { self.clusters_at_once(launch) }
     }
 
     unsafe fn begin_capture(&self, stream: RawStream) -> Result<()> {

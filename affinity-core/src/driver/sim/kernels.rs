@@ -65,3 +65,8 @@ pub(crate) fn create_variables(
     }
     Ok(addresses)
 }
+
+/// The blocks that a multiprocessor of an H100 holds, if registers do not limit them.
+pub(super) fn occupancy(threads: u32, shared: u32) -> usize {
+    (2048 / threads.next_multiple_of(32)).min(32).min((228 << 10) / (shared + 1024)) as usize
+}

@@ -466,9 +466,14 @@ impl Driver for Sim {
         world.enqueue(gpu, None, stream.0, work).map(drop)
     }
 
-    unsafe fn occupancy(&self, _: RawFunction, threads: u32, _: u32) -> Result<usize> {
-        enter("cuOccupancyMaxActiveBlocksPerMultiprocessor")
-            .map(|_| (2048 / threads).min(32) as usize)
+    unsafe fn occupancy(&self, _: RawFunction, threads: u32, shared: u32) -> Result<usize> {
+        enter("cuOccupancyMaxActiveBlocksPerMultiprocessor").map(|_| super::kernels::occupancy(threads, shared))
+    }
+
+    unsafe fn max_clusters(&self, launch: &Launch<'_>) -> Result<usize> {
+        let each = super::kernels::occupancy(launch.threads.iter().product(), launch.shared);
+        let multiprocessors = self.properties(enter("cuOccupancyMaxActiveClusters")?.1)?.multiprocessors;
+        Ok(each * multiprocessors / launch.mode.blocks_in_cluster())
     }
 
     unsafe fn begin_capture(&self, stream: RawStream) -> Result<()> {

@@ -13,16 +13,28 @@ pub(super) struct Given {
     pub(super) value: SmallVec<[u8; 16]>,
     /// A buffer's memory, and its length, which that does not show if its elements have no bytes.
     pub(super) buffer: Option<(Access, usize)>,
+    /// The number of its parameter, and its offset in that if it is a field.
+    pub(super) param: usize,
+    pub(super) field: Option<usize>,
 }
 
 impl Given {
-    /// Each argument, and the memory of those that are buffers.
+    /// Each argument followed by its fields, and the memory of those that are buffers.
     pub(super) fn all<const N: usize>(args: &[Arg<'_, N>]) -> (Vec<Self>, Vec<Access>) {
         let buffer = |arg: &Arg<'_, N>| arg.elements().map(|len| (arg.usage().access(), len));
-        let all: Vec<_> =
-            args.iter().map(|arg| Self { value: arg.value.into(), buffer: buffer(arg) }).collect();
+        let given = |param, field, arg: &Arg<'_, N>| Self { value: arg.value.into(), buffer: buffer(arg), param, field };
+        let mut all = Vec::new();
+        for (param, arg) in args.iter().enumerate() {
+            all.push(given(param, None, arg));
+            all.extend(arg.fields().iter().map(|field| given(param, Some(field.offset()), field)));
+        }
         let accesses = all.iter().filter_map(|given| Some(given.buffer?.0)).collect();
         (all, accesses)
+    }
+
+    /// The size of a buffer's elements, or 1 if it has none.
+    pub(super) fn element(&self) -> usize {
+        self.buffer.and_then(|(access, len)| access.bytes.checked_div(len)).unwrap_or(1)
     }
 }
 
@@ -45,6 +57,11 @@ impl<'a> HostArgs<'a> {
             self.given.next();
         }
         is_some
+    }
+
+    /// Passes over the bytes of a struct, as its fields follow.
+    pub(crate) fn enter_struct(&mut self) {
+        self.given.next();
     }
 
     /// The next value passed by copy.

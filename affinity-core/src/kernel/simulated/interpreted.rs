@@ -33,8 +33,10 @@ impl Launch {
     pub(super) fn run(&self, given: &[Given], memory: &KernelMemory<'_>) -> Result<(), String> {
         let (Self { name, params, grid, .. }, mut accesses) =
             (self, memory.accesses.iter().copied());
-        let arguments = given.iter().zip(*params).map(|(given, param)| {
-            if !param.is_buffer {
+        let is_passed = |given: &&Given| given.field.is_none() || given.buffer.is_some();
+        let arguments = given.iter().filter(is_passed).map(|given| {
+            let param = &params[given.param];
+            if !param.is_buffer && given.field.is_none() {
                 return Argument::value(param.name, &given.value);
             }
             let bytes = given.buffer.and_then(|_| accesses.next()).unwrap_or_default();
@@ -43,7 +45,9 @@ impl Launch {
             } else {
                 Argument::buffer
             };
-            buffer(param.name, bytemuck::pod_read_unaligned(&given.value), bytes, param.element)
+            let address = bytemuck::pod_read_unaligned(&given.value);
+            let buffer = buffer(param.name, address, bytes, if given.field.is_some() { given.element() } else { param.element });
+            given.field.into_iter().fold(buffer, Argument::in_struct)
         });
         let (arguments, mut output): (Vec<_>, _) = (arguments.collect(), String::new());
         let mut launch = affinity_ptx::Launch::new(

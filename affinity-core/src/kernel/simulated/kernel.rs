@@ -11,6 +11,7 @@ use crate::driver::host::{HostMemory, HostWork};
 use crate::driver::sim::kernels::{compares_host_bodies, instruction_limit};
 use crate::kernel::arguments::Arg;
 use crate::kernel::build::Build;
+use crate::kernel::function::NOT_COOPERATIVE;
 use crate::kernel::globals::Globals;
 use crate::kernel::grid::Grid;
 use crate::kernel::signature::{self, Param};
@@ -119,11 +120,16 @@ impl Kernel {
     ) -> Result<Launch> {
         let Self { name, params, mut checks, .. } = *self;
         let code = self.module.code(self.source, slot).map_err(|error| self.cannot_run(error))?;
+        if !grid.mode.is_cooperative && code.build.needs_cooperative(name, params) {
+            return Err(Error::invalid(format!("kernel `{name}` {NOT_COOPERATIVE}")));
+        }
         let kernel = self.decoded.get_or_try_init(|| self.decode(code))?;
         check_grid(name, kernel, slot, grid)?;
         checks.instruction_limit = instruction_limit()?.unwrap_or(checks.instruction_limit);
-        let buffers = given.iter().zip(params).filter_map(|(given, param)| {
-            Some(given.buffer?.0.write.then(|| (param.name, param.data(), param.element)))
+        let buffers = given.iter().filter_map(|given| {
+            let param = &params[given.param];
+            let (data, element) = if given.field.is_some() { ("", given.element()) } else { (param.data(), param.element) };
+            Some(given.buffer?.0.write.then_some((param.name, data, element)))
         });
         let variables = globals.found.iter().filter(|found| found.memory.is_ok());
         let outputs =
@@ -150,6 +156,7 @@ impl Kernel {
             .map_err(|why| self.cannot_run(Error::new(ErrorKind::Compile, why.to_string())))?;
         let sizes: Vec<_> = kernel.parameters().collect();
         signature::check(name, params, code.build.listing.entry(symbol), Some(&sizes))?;
+        code.build.check_elements(name, params)?;
         Ok(kernel)
     }
 

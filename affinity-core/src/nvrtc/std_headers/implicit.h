@@ -1,7 +1,73 @@
-// nvcc includes cuda_runtime.h in every file, and these come with it.
-#include <limits.h>
-#include <math.h>
-#include <stddef.h>
+// What nvcc gives every file unasked.
+
+// Under NVRTC, libcu++ makes the widest integers `long long`. It is read first, and its names are put aside.
+#if __has_include(<cuda/std/cstdint>)
+#define int64_t affinity_int64_t
+#define uint64_t affinity_uint64_t
+#define intptr_t affinity_intptr_t
+#define uintptr_t affinity_uintptr_t
+#define intmax_t affinity_intmax_t
+#define uintmax_t affinity_uintmax_t
+#define int_least64_t affinity_int_least64_t
+#define uint_least64_t affinity_uint_least64_t
+#define int_fast16_t affinity_int_fast16_t
+#define uint_fast16_t affinity_uint_fast16_t
+#define int_fast32_t affinity_int_fast32_t
+#define uint_fast32_t affinity_uint_fast32_t
+#define int_fast64_t affinity_int_fast64_t
+#define uint_fast64_t affinity_uint_fast64_t
+#include <cuda/std/cstddef>
+#include <cuda/std/cstdint>
+#undef int64_t
+#undef uint64_t
+#undef intptr_t
+#undef uintptr_t
+#undef intmax_t
+#undef uintmax_t
+#undef int_least64_t
+#undef uint_least64_t
+#undef int_fast16_t
+#undef uint_fast16_t
+#undef int_fast32_t
+#undef uint_fast32_t
+#undef int_fast64_t
+#undef uint_fast64_t
+#define AFFINITY_HAS_LIBCUDACXX
+#endif
+
+// Only now, as libcu++ would take these for its compiler.
+#define __NVCC__ 1
+#define __extension__
+#define __asm__ asm
+#define __volatile__ volatile
+#ifdef AFFINITY_LINUX
+#define __linux__ 1
+#define __unix__ 1
+#define __GNUC__ 12
+#define __GNUG__ 12
+#define __GNUC_MINOR__ 0
+#define __GNUC_PATCHLEVEL__ 0
+#endif
+
+// A host function that kept code names is only declared, and NVRTC refuses even that with this mark.
+#undef __host__
+#define __host__
+
+#include "affinity/stdint.h"
+#include "affinity/limits.h"
+#include "affinity/math.h"
+#include "affinity/stddef.h"
+#include "affinity/elements.h"
 typedef unsigned short ushort;
 typedef unsigned int uint;
 typedef unsigned long ulong;
+
+#if defined(AFFINITY_NAMES_RUNTIME) && __has_include(<cuda_device_runtime_api.h>)
+#include <cuda_device_runtime_api.h>
+#endif
+#if defined(AFFINITY_NAMES_STD) && defined(AFFINITY_HAS_LIBCUDACXX)
+#include <algorithm>
+#include <limits>
+#include <type_traits>
+#include <utility>
+#endif

@@ -24,16 +24,52 @@
 #define M_2_SQRTPI 1.1283791670955126
 #define M_SQRT2 1.4142135623730951
 #define M_SQRT1_2 0.7071067811865476
+
+// In C++, a call with an integer, or with both a `float` and a `double`, is made in `double`. NVRTC's overloads alone
+// would make it in `float`.
+namespace affinity {
+template <class T> struct Number {};
+template <> struct Number<float> { static const int kind = 1; };
+template <> struct Number<double> { static const int kind = 2; };
+#define AFFINITY_INTEGER(T) \
+    template <> struct Number<signed T> { static const int kind = 3; }; \
+    template <> struct Number<unsigned T> { static const int kind = 3; };
+AFFINITY_INTEGER(char) AFFINITY_INTEGER(short) AFFINITY_INTEGER(int) AFFINITY_INTEGER(long) AFFINITY_INTEGER(long long)
+template <int... KINDS> struct Mixed { typedef int type; };
+template <> struct Mixed<1> {};
+template <> struct Mixed<2> {};
+template <> struct Mixed<1, 1> {};
+template <> struct Mixed<2, 2> {};
+template <> struct Mixed<1, 1, 1> {};
+template <> struct Mixed<2, 2, 2> {};
+template <class T> using Double = double;
+}
+#define AFFINITY_PROMOTE(name) \
+    template <class... T, typename affinity::Mixed<affinity::Number<T>::kind...>::type = 0> \
+    __device__ inline auto name(T... x) -> decltype(name(affinity::Double<T>(x)...)) { return name(double(x)...); } \
+    namespace std { using ::name; using ::name##f; }
+AFFINITY_PROMOTE(fabs) AFFINITY_PROMOTE(sqrt) AFFINITY_PROMOTE(cbrt) AFFINITY_PROMOTE(exp) AFFINITY_PROMOTE(exp2)
+AFFINITY_PROMOTE(expm1) AFFINITY_PROMOTE(log) AFFINITY_PROMOTE(log2) AFFINITY_PROMOTE(log10) AFFINITY_PROMOTE(log1p)
+AFFINITY_PROMOTE(logb) AFFINITY_PROMOTE(ilogb) AFFINITY_PROMOTE(sin) AFFINITY_PROMOTE(cos) AFFINITY_PROMOTE(tan)
+AFFINITY_PROMOTE(asin) AFFINITY_PROMOTE(acos) AFFINITY_PROMOTE(atan) AFFINITY_PROMOTE(sinh) AFFINITY_PROMOTE(cosh)
+AFFINITY_PROMOTE(tanh) AFFINITY_PROMOTE(asinh) AFFINITY_PROMOTE(acosh) AFFINITY_PROMOTE(atanh) AFFINITY_PROMOTE(erf)
+AFFINITY_PROMOTE(erfc) AFFINITY_PROMOTE(lgamma) AFFINITY_PROMOTE(tgamma) AFFINITY_PROMOTE(floor)
+AFFINITY_PROMOTE(ceil) AFFINITY_PROMOTE(trunc) AFFINITY_PROMOTE(round) AFFINITY_PROMOTE(rint)
+AFFINITY_PROMOTE(nearbyint) AFFINITY_PROMOTE(lround) AFFINITY_PROMOTE(llround) AFFINITY_PROMOTE(lrint)
+AFFINITY_PROMOTE(llrint) AFFINITY_PROMOTE(fmin) AFFINITY_PROMOTE(fmax) AFFINITY_PROMOTE(fmod) AFFINITY_PROMOTE(fdim)
+AFFINITY_PROMOTE(hypot) AFFINITY_PROMOTE(atan2) AFFINITY_PROMOTE(remainder) AFFINITY_PROMOTE(copysign)
+AFFINITY_PROMOTE(nextafter) AFFINITY_PROMOTE(fma)
+// Only another name gets past NVRTC's own `pow(float, int)`.
+namespace std { using ::powf; }
+#ifndef AFFINITY_DECLARES_POW
+__device__ inline float affinity_pow(float x, float y) { return powf(x, y); }
+__device__ inline double affinity_pow(double x, double y) { return pow(x, y); }
+template <class X, class Y, typename affinity::Mixed<affinity::Number<X>::kind, affinity::Number<Y>::kind>::type = 0>
+__device__ inline double affinity_pow(X x, Y y) { return pow(double(x), double(y)); }
+#define pow affinity_pow
+#endif
 namespace std {
-using ::abs; using ::fabs; using ::fmin; using ::fmax; using ::fmod; using ::fma; using ::sqrt;
-using ::cbrt; using ::hypot; using ::pow; using ::exp; using ::exp2; using ::expm1; using ::log;
-using ::log2; using ::log10; using ::log1p; using ::sin; using ::cos; using ::tan; using ::asin;
-using ::acos; using ::atan; using ::atan2; using ::sinh; using ::cosh; using ::tanh; using ::asinh;
-using ::acosh; using ::atanh; using ::erf; using ::erfc; using ::lgamma; using ::tgamma; using ::floor;
-using ::ceil; using ::trunc; using ::round; using ::rint; using ::nearbyint; using ::lround;
-using ::llround; using ::lrint; using ::llrint; using ::remainder; using ::copysign; using ::ldexp;
-using ::frexp; using ::modf; using ::nextafter; using ::isnan; using ::isinf; using ::isfinite;
-using ::signbit; using ::fabsf; using ::fminf; using ::fmaxf; using ::sqrtf; using ::powf; using ::expf;
-using ::logf; using ::sinf; using ::cosf; using ::tanhf; using ::floorf; using ::ceilf; using ::roundf;
+using ::abs; using ::pow; using ::isnan; using ::isinf; using ::isfinite; using ::signbit; using ::ldexp;
+using ::ldexpf; using ::frexp; using ::frexpf; using ::modf; using ::modff; using ::scalbn; using ::scalbnf;
 }
 #endif

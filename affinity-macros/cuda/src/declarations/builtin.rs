@@ -10,7 +10,9 @@ pub enum Scalar {
         bytes: usize,
         is_signed: Option<bool>,
     },
-    /// A float of 8 bits or fewer, in a byte. Rust has no such type.
+    E4M3,
+    E5M2,
+    /// Any other float of 8 bits or fewer, in a byte. Rust has no such type.
     Narrow,
     Half,
     BFloat16,
@@ -21,7 +23,7 @@ pub enum Scalar {
 impl Scalar {
     pub fn bytes(self) -> usize {
         match self {
-            Self::Bool | Self::Narrow => 1,
+            Self::Bool | Self::E4M3 | Self::E5M2 | Self::Narrow => 1,
             Self::Half | Self::BFloat16 => 2,
             Self::Float => 4,
             Self::Double => 8,
@@ -97,7 +99,13 @@ pub fn named(name: &str) -> Option<(Scalar, usize, &str)> {
         "half2" | "__half2" | "nv_half2" | "__nv_half2" => (Scalar::Half, 2, "__half2"),
         "nv_bfloat16" | "__nv_bfloat16" => (Scalar::BFloat16, 1, "__nv_bfloat16"),
         "nv_bfloat162" | "__nv_bfloat162" => (Scalar::BFloat16, 2, "__nv_bfloat162"),
-        "__nv_fp8_e4m3" | "__nv_fp8_e5m2" | "__nv_fp8_e8m0" => (Scalar::Narrow, 1, name),
+        "__nv_fp8_e4m3" => (Scalar::E4M3, 1, name),
+        "__nv_fp8x2_e4m3" => (Scalar::E4M3, 2, name),
+        "__nv_fp8x4_e4m3" => (Scalar::E4M3, 4, name),
+        "__nv_fp8_e5m2" => (Scalar::E5M2, 1, name),
+        "__nv_fp8x2_e5m2" => (Scalar::E5M2, 2, name),
+        "__nv_fp8x4_e5m2" => (Scalar::E5M2, 4, name),
+        "__nv_fp8_e8m0" => (Scalar::Narrow, 1, name),
         "cuComplex" | "cuFloatComplex" | "cufftComplex" => (Scalar::Float, 2, "float2"),
         "cuDoubleComplex" | "cufftDoubleComplex" => (Scalar::Double, 2, "double2"),
         "dim3" => (integer(4, false), 3, name),

@@ -47,6 +47,22 @@ pub fn without_attributes(tokens: &[Token]) -> Vec<Token> {
     kept
 }
 
+/// The operands of the attributes that raise an alignment. `None` if one changes a layout in another way.
+pub fn alignments(tokens: &[Token]) -> Option<Vec<Vec<Token>>> {
+    let mut all = Vec::new();
+    for (index, token) in tokens.iter().enumerate() {
+        match (token.sym, sym_at(tokens, index + 1)) {
+            (sym::ALIGN | sym::ALIGNAS | sym::ALIGNED | sym::LONG_ALIGNED, sym::OPEN) => {
+                all.push(tokens[index + 2..closing(tokens, index + 1)?].to_vec());
+            }
+            (sym::ALIGNED | sym::LONG_ALIGNED | sym::PACKED | sym::LONG_PACKED, sym::CLOSE | sym::COMMA | sym::END_BRACKET)
+            | (sym::NO_UNIQUE_ADDRESS | sym::DECLSPEC, _) => return None,
+            _ => {}
+        }
+    }
+    Some(all)
+}
+
 /// A declaration, apart from its `template <..>`.
 pub struct Head<'a> {
     /// What stands between those angle brackets.

@@ -2,6 +2,7 @@
 
 pub mod builtin;
 pub mod head;
+pub mod outline;
 pub mod scan;
 pub mod table;
 pub mod types;

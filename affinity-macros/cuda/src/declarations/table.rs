@@ -11,20 +11,39 @@ const C_NAMES: ScopeId = u32::MAX as ScopeId;
 
 /// A namespace, a class or an enum.
 #[derive(Default)]
-#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Scope {
     pub parent: Option<ScopeId>,
     /// A named namespace's, class's or enum's.
     pub name: Option<Sym>,
-    /// The namespaces whose names are visible in it: inline ones, and those of `using namespace`.
+    /// The namespaces whose names are visible in it: inline ones, and those of `using namespace`. Or its base.
     pub used: Vec<ScopeId>,
     pub is_class: bool,
-    /// A class that has a base or a member that may be a pointer.
-    pub may_hold_pointer: bool,
-    pub has_base: bool,
-    /// How many members lie one after the other, at least.
-    pub fields: usize,
+    /// A class whose base may declare any name.
+    pub has_unknown_base: bool,
+    pub data: Data,
+}
+
+/// What decides a class's layout.
+#[derive(Default)]
+pub struct Data {
+    pub base: Option<Field>,
+    pub fields: Vec<Field>,
+    pub alignments: Alignments,
     pub is_union: bool,
+    /// It has more than public fields, so a class derived from it may use its padding.
+    pub is_more_than_data: bool,
+    /// It is packed, or has a virtual function, a bit field, several bases, or something not understood.
+    pub is_obscure: bool,
+}
+
+/// The operands of `alignas` and its like.
+pub type Alignments = Vec<Vec<Token>>;
+
+pub struct Field {
+    pub declaration: Vec<Token>,
+    pub alignments: Alignments,
+    /// How many entities were declared before it.
+    pub before: usize,
 }
 
 pub struct Entity {
@@ -92,8 +111,8 @@ pub struct Table {
     by_name: BTreeMap<u64, Vec<usize>>,
     /// Equal for two readings whose types and constants are the same.
     pub fingerprint: u64,
-    /// The first function that only the host can run, and where it is.
-    pub host_function: Option<(Sym, Place)>,
+    /// A typedef changes an alignment, so no layout is known.
+    pub has_aligned_alias: bool,
     /// There may be kernels and variables that are not listed.
     pub is_partial: bool,
 }
@@ -161,7 +180,7 @@ impl Table {
     pub fn visible(&self, mut scope: ScopeId, name: Sym, before: usize) -> Option<&[usize]> {
         loop {
             match (self.member(scope, name, before), &self.scopes[scope]) {
-                ([], Scope { has_base: true, .. }) => return None,
+                ([], Scope { has_unknown_base: true, .. }) => return None,
                 ([], Scope { parent: Some(parent), .. }) => scope = *parent,
                 (found, _) => return Some(found),
             }

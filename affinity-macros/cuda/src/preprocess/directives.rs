@@ -22,7 +22,8 @@ impl Preprocessor<'_> {
         };
         self.tokens += 1;
         match line {
-            Line::Text(range) => {
+            Line::Text(range, is_read) => {
+                is_read.set(true);
                 self.tokens += range.len();
                 self.push(lines.tokens.clone(), range.clone(), sym::NONE, false);
             }
@@ -40,6 +41,7 @@ impl Preprocessor<'_> {
                 self.open.last_mut().into_iter().for_each(|open| open.next = next);
             }
             Line::End => {}
+            Line::Pack => self.has_packing = true,
             Line::Once => drop(self.read_once.insert(file)),
             Line::Push(name) => {
                 let definition = self.meaning(*name).definition.clone();
@@ -95,7 +97,9 @@ impl Preprocessor<'_> {
                 let lines = files.lines(file, &mut self.source.spellings)?;
                 self.open.push(Open { file, lines, next: 0 });
             }
-            None if system::is_system_header(&header.name) => {}
+            None if system::is_system_header(&header.name) => {
+                self.source.has_host_header |= system::host_macros(&header.name).is_some();
+            }
             None if header.is_quoted && !self.source.has_unknown_options => {
                 let why = format!(
                     "header `{}` is not beside this file or in any `include` folder; correct the name, \
@@ -126,8 +130,9 @@ impl Preprocessor<'_> {
     /// The line to go on with, from the branch at `index`. Unless that is the first, an earlier
     /// branch has just ended.
     fn branch(&mut self, lines: &Lines, mut index: usize, is_first: bool) -> Result<usize, Fault> {
-        while let (at, Line::Branch { test, next, .. }) = &lines.lines[index] {
+        while let (at, Line::Branch { test, next, is_reached, .. }) = &lines.lines[index] {
             self.tokens += 1;
+            is_reached.set(is_first || is_reached.get());
             if is_first && self.test(lines, index, test, *at)? {
                 break;
             }
@@ -139,7 +144,8 @@ impl Preprocessor<'_> {
     fn test(&mut self, lines: &Lines, index: usize, test: &Test, at: Place) -> Result<bool, Fault> {
         let steps = match *test {
             Test::Else => return Ok(true),
-            Test::Defined(name, wanted) => {
+            Test::Defined(ref range, wanted) => {
+                let name = sym_at(&lines.tokens[range.clone()], 0);
                 // A guard is the file's own, and so is a default, unless an unseen header got there first.
                 if let (false, Some((_, Line::Define(next)))) = (wanted, lines.lines.get(index + 1))
                     && next.name == name

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use super::Preprocessor;
 use super::definition::{Macro, Part};
+use super::extent::Call;
 use crate::lex::lex;
 use crate::limits;
 use crate::token::{Fault, Kind, Token, sym};
@@ -26,7 +27,8 @@ impl Preprocessor<'_> {
             name.kind = Kind::Painted;
             return Ok(false);
         }
-        let mut arguments = Vec::new();
+        let (mut arguments, start, depth) = (Vec::new(), self.spot(name), self.frames.len());
+        let is_first = self.top.next == 1;
         if let Some(count) = definition.params {
             if !self.refill()? || self.top.tokens[self.top.next].sym != sym::OPEN {
                 return Ok(false);
@@ -39,7 +41,9 @@ impl Preprocessor<'_> {
             first.spaced = name.spaced;
         }
         let len = tokens.len();
+        let call = Call { start, end: self.last_spot(), is_first: is_first && depth == self.frames.len() };
         self.push(tokens.into(), 0..len, name.sym, false);
+        self.top.call = Some(call);
         self.meaning(name.sym).is_expanding = true;
         Ok(true)
     }
@@ -216,7 +220,7 @@ impl Preprocessor<'_> {
         let mut tokens = lex(&text, left.at.file, &mut self.source.spellings)
             .map_or_else(|_| vec![*left, *right], |lexed| lexed.tokens);
         for (index, token) in tokens.iter_mut().enumerate() {
-            (token.at, token.spaced) = (left.at, left.spaced && index == 0);
+            (token.at, token.index, token.spaced) = (left.at, left.index, left.spaced && index == 0);
         }
         Ok(tokens)
     }

@@ -17,8 +17,8 @@ pub struct File {
     pub path: Option<PathBuf>,
     /// What messages and NVRTC call it.
     pub name: String,
-    text: String,
-    lines: Option<Rc<Lines>>,
+    pub text: String,
+    pub lines: Option<Rc<Lines>>,
 }
 
 /// What an `#include` names.
@@ -114,6 +114,19 @@ impl Files {
         Ok(file)
     }
 
+    /// Adds a file that includes each of these.
+    pub fn open_as_one(&mut self, paths: &[PathBuf]) -> Result<usize, String> {
+        let list = self.add(None, "files.cu".into(), "")?;
+        for (index, path) in paths.iter().enumerate() {
+            // No path becomes source text.
+            let header = Header { name: format!("affinity/file{index}"), is_quoted: true };
+            self.all[list].text.extend(["#include \"", &header.name, "\"\n"]);
+            let file = self.open(path)?;
+            self.found.insert((list, header), Some(file));
+        }
+        Ok(list)
+    }
+
     /// The file that `includer` means by a header, if it is local.
     pub fn find(&mut self, includer: usize, header: &Header) -> Result<Option<usize>, String> {
         let key = (includer, header.clone());
@@ -149,23 +162,12 @@ impl Files {
         }
     }
 
-    /// The name and text of each file from `main` on, and of each local header that any branch of
-    /// theirs includes. NVRTC finds a header by the very name in the `#include`, so those are rewritten.
-    pub fn for_nvrtc(&mut self, main: usize, spellings: &mut Spellings) -> Vec<(String, String)> {
-        let mut texts = Vec::new();
-        while main + texts.len() < self.all.len() {
-            let file = main + texts.len();
-            let includes = self.local_includes(file, spellings);
-            let File { name, text, .. } = &self.all[file];
-            let (mut rewritten, mut done) = (self.line_directive(file).unwrap_or_default(), 0);
-            for (bytes, header) in includes {
-                let name = format!("\"{}\"", self.all[header].name);
-                let lost_lines = "\n".repeat(text[bytes.clone()].matches('\n').count());
-                rewritten.extend([&text[done..bytes.start], &name, &lost_lines]);
-                done = bytes.end;
-            }
-            texts.push((name.clone(), rewritten + &text[done..] + "\n"));
-        }
+    pub fn is_local(&self, includer: usize, header: &Header) -> bool {
+        matches!(self.found.get(&(includer, header.clone())), Some(Some(_)))
+    }
+
+    /// NVRTC finds a header by the very name in the `#include`.
+    pub fn with_aliases(&self, mut texts: Vec<(String, String)>) -> Vec<(String, String)> {
         // A name that a macro gives cannot be rewritten, so it becomes a header that passes it on.
         let mut names: Vec<_> = self
             .found
@@ -184,25 +186,27 @@ impl Files {
     }
 
     /// What makes NVRTC and the simulator name a literal's lines by their place in the Rust file.
-    fn line_directive(&self, file: usize) -> Option<String> {
+    pub fn line_directive(&self, file: usize) -> Option<String> {
         let (_, origin) = self.literal.as_ref().filter(|(literal, _)| *literal == file)?;
         let name =
             origin.file.replace('\\', "/").replace(|c: char| c == '"' || c.is_control(), "_");
         origin.has_own_lines.then(|| format!("#line {} \"{name}\"\n", origin.line))
     }
 
-    /// A file that cannot be read is left for NVRTC to miss, if it takes that branch.
-    fn local_includes(
-        &mut self,
-        file: usize,
-        spellings: &mut Spellings,
-    ) -> Vec<(Range<usize>, usize)> {
-        let Ok(lines) = self.lines(file, spellings) else { return Vec::new() };
-        let local = |(_, line): &(Place, Line)| {
-            let Line::Include(tokens, bytes) = line else { return None };
-            let header = Header::read(&lines.tokens[tokens.clone()], spellings)?;
-            Some((bytes.clone(), self.find(file, &header).ok()??))
-        };
-        lines.lines.iter().filter_map(local).collect()
+    /// Each `#include` of a local header, in any branch: its file, the bytes of its operand, and the header. A file that
+    /// cannot be read is left for NVRTC to miss, if it takes that branch.
+    pub fn local_includes(&mut self, spellings: &mut Spellings) -> Vec<(usize, Range<usize>, usize)> {
+        let (mut all, mut file) = (Vec::new(), 0);
+        while file < self.all.len() {
+            if let Ok(lines) = self.lines(file, spellings) {
+                all.extend(lines.lines.iter().filter_map(|(_, line)| {
+                    let Line::Include(tokens, bytes) = line else { return None };
+                    let header = Header::read(&lines.tokens[tokens.clone()], spellings)?;
+                    Some((file, bytes.clone(), self.find(file, &header).ok()??))
+                }));
+            }
+            file += 1;
+        }
+        all
     }
 }

@@ -1,19 +1,23 @@
 //! A file as directives and the text between them, parsed once for all the readings of a source.
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::rc::Rc;
 
 use super::definition::Macro;
-use crate::lex::{Lexed, Span};
+use crate::lex::{Lexed, Offsets, Span};
 use crate::token::{Fault, Place, Spellings, Sym, Token, sym_at};
 
 pub struct Lines {
     pub tokens: Rc<[Token]>,
     pub lines: Vec<(Place, Line)>,
+    pub directives: Vec<Span>,
+    pub offsets: Offsets,
 }
 
 pub enum Line {
-    Text(Range<usize>),
+    /// Its tokens, and whether any reading has reached them.
+    Text(Range<usize>, Cell<bool>),
     Define(Rc<Macro>),
     Undefine(Sym),
     /// The tokens and the bytes of its operand.
@@ -23,9 +27,13 @@ pub enum Line {
         test: Test,
         is_first: bool,
         next: usize,
+        /// Whether any reading has tested it.
+        is_reached: Cell<bool>,
     },
     End,
     Once,
+    /// `#pragma pack`.
+    Pack,
     Push(Sym),
     Pop(Sym),
     /// `#error`, or a directive that is malformed. Either counts only if it is reached.
@@ -34,17 +42,17 @@ pub enum Line {
 
 pub enum Test {
     Expression(Range<usize>),
-    Defined(Sym, bool),
+    Defined(Range<usize>, bool),
     Else,
 }
 
 impl Lines {
     pub fn new(lexed: Lexed, spellings: &mut Spellings) -> Result<Self, Fault> {
-        let Lexed { tokens, directives } = lexed;
+        let Lexed { tokens, directives, offsets } = lexed;
         let (mut lines, mut open, mut text_start) = (Vec::new(), Vec::<usize>::new(), 0);
         for span in &directives {
             if text_start < span.tokens.start {
-                lines.push((tokens[text_start].at, Line::Text(text_start..span.tokens.start)));
+                lines.push((tokens[text_start].at, Line::Text(text_start..span.tokens.start, Cell::new(false))));
             }
             text_start = span.tokens.end;
             let at = tokens[span.tokens.start].at;
@@ -68,9 +76,15 @@ impl Lines {
             ));
         }
         if text_start < tokens.len() {
-            lines.push((tokens[text_start].at, Line::Text(text_start..tokens.len())));
+            lines.push((tokens[text_start].at, Line::Text(text_start..tokens.len(), Cell::new(false))));
         }
-        Ok(Self { tokens: tokens.into(), lines })
+        Ok(Self { tokens: tokens.into(), lines, directives, offsets })
+    }
+
+    /// The number of the directive that a token is in.
+    pub fn directive_at(&self, token: usize) -> Option<usize> {
+        let next = self.directives.partition_point(|span| span.tokens.end <= token);
+        self.directives.get(next).filter(|span| span.tokens.start <= token).map(|_| next)
     }
 }
 
@@ -78,7 +92,7 @@ impl Lines {
 fn directive(tokens: &[Token], span: &Span, spellings: &mut Spellings) -> Option<Line> {
     let [hash, name, operand @ ..] = &tokens[span.tokens.clone()] else { return None };
     let (range, first) = (span.tokens.start + 2..span.tokens.end, sym_at(operand, 0));
-    let branch = |test, is_first| Line::Branch { test, is_first, next: 0 };
+    let branch = |test, is_first| Line::Branch { test, is_first, next: 0, is_reached: Cell::new(false) };
     Some(match spellings.text(name.sym) {
         "define" => match Macro::read(operand, hash.at) {
             Ok(definition) => Line::Define(Rc::new(definition)),
@@ -87,8 +101,8 @@ fn directive(tokens: &[Token], span: &Span, spellings: &mut Spellings) -> Option
         "undef" => Line::Undefine(first),
         "include" => Line::Include(range, span.operand.clone()),
         word @ ("if" | "elif") => branch(Test::Expression(range), word == "if"),
-        word @ ("ifdef" | "elifdef") => branch(Test::Defined(first, true), word == "ifdef"),
-        word @ ("ifndef" | "elifndef") => branch(Test::Defined(first, false), word == "ifndef"),
+        word @ ("ifdef" | "elifdef") => branch(Test::Defined(range, true), word == "ifdef"),
+        word @ ("ifndef" | "elifndef") => branch(Test::Defined(range, false), word == "ifndef"),
         "else" => branch(Test::Else, false),
         "endif" => Line::End,
         "error" => Line::Error(format!(
@@ -97,6 +111,7 @@ fn directive(tokens: &[Token], span: &Span, spellings: &mut Spellings) -> Option
         )),
         "pragma" => {
             let line: fn(Sym) -> Line = match spellings.text(first) {
+                "pack" => return Some(Line::Pack),
                 "once" => return Some(Line::Once),
                 "push_macro" => Line::Push,
                 "pop_macro" => Line::Pop,

@@ -4,14 +4,16 @@ pub mod configuration;
 mod definition;
 mod directives;
 mod expansion;
+pub mod extent;
 pub mod files;
-mod lines;
-mod system;
+pub mod lines;
+pub mod system;
 
 use std::rc::Rc;
 
 use configuration::{Configuration, Outcome};
 use definition::Macro;
+use extent::Call;
 use files::Files;
 use lines::Lines;
 
@@ -23,6 +25,8 @@ pub struct Source {
     pub spellings: Spellings,
     /// Options that the reader cannot follow may supply headers and macros.
     pub has_unknown_options: bool,
+    /// Some reading has included a header that only the host can use.
+    pub has_host_header: bool,
 }
 
 /// Tokens that are being read: some of a file's, a macro's expansion, or one argument.
@@ -35,6 +39,8 @@ struct Frame {
     owner: Sym,
     /// Reading stops at its end, and does not go on with what is below.
     is_bounded: bool,
+    /// The use of `owner`.
+    call: Option<Call>,
 }
 
 /// What one name means to the preprocessor.
@@ -91,6 +97,12 @@ pub struct Preprocessor<'a> {
     /// Conditions inside a function change no declaration, so their outcomes are not noted.
     pub is_in_function: bool,
     pub has_unbalanced_macro: bool,
+    /// A `#pragma pack` has been met.
+    pub has_packing: bool,
+    /// The words that macros and headers inside a declaration have produced, for the scanner to take.
+    pub produced: Vec<Sym>,
+    /// The file in which the declaration being read starts.
+    pub home: usize,
     /// A header was not found that may declare anything.
     pub has_unseen_header: bool,
 }
@@ -122,6 +134,9 @@ impl<'a> Preprocessor<'a> {
             outcomes: Vec::new(),
             is_in_function: false,
             has_unbalanced_macro: false,
+            has_packing: false,
+            produced: Vec::new(),
+            home: 0,
         })
     }
 
@@ -144,7 +159,7 @@ impl<'a> Preprocessor<'a> {
         owner: Sym,
         is_bounded: bool,
     ) {
-        let frame = Frame { tokens, next: range.start, end: range.end, owner, is_bounded };
+        let frame = Frame { tokens, next: range.start, end: range.end, owner, is_bounded, call: None };
         self.frames.push(std::mem::replace(&mut self.top, frame));
     }
 
@@ -191,6 +206,11 @@ impl<'a> Preprocessor<'a> {
                             Meaning { definition: Some(_), .. }
                         ));
             if !is_macro || !self.expand(&mut token)? {
+                if (self.top.owner != sym::NONE || token.at.file != self.home)
+                    && !matches!(token.kind, Kind::Mark | Kind::Number)
+                {
+                    self.produced.push(token.sym);
+                }
                 return Ok(Some(token));
             }
         }

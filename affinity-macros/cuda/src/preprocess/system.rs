@@ -32,6 +32,43 @@ pub fn is_system_header(name: &str) -> bool {
     }
 }
 
+/// The headers that only the host can use, with how the names of their macros begin. A `*` stands for any ending.
+const HOST_HEADERS: [(&str, &str); 13] = [
+    ("cublas*", "CUBLAS"),
+    ("cudnn*", "CUDNN"),
+    ("cufft*", "CUFFT"),
+    ("cusolver* cusparse*", "CUSOLVER CUSPARSE"),
+    ("nccl.h mpi.h omp.h", "NCCL MPI_ OMPI_"),
+    ("nvml.h nvrtc.h nvToolsExt.h nvtx3/* cuda_profiler_api.h cudaProfiler.h cuda_occupancy.h", "NVML NVTX"),
+    ("thrust/* cub/device/*", "THRUST_"),
+    ("ATen/* c10/* torch/* pybind11/*", "TORCH_ C10_ AT_ PYBIND11"),
+    ("endian.h", "BYTE_ORDER BIG_ENDIAN LITTLE_ENDIAN __BYTE_ORDER __BIG_ENDIAN __LITTLE_ENDIAN"),
+    ("errno.h cerrno signal.h csignal", "EINVAL ENO EAGAIN EINTR SIG"),
+    (
+        "alloca.h arpa/* ctype.h dirent.h dlfcn.h fcntl.h getopt.h glob.h linux/* locale.h malloc.h memory.h netinet/* \
+         pthread.h sched.h setjmp.h stdarg.h strings.h sys/* time.h unistd.h wchar.h windows.h",
+        "_POSIX _SC_ __GLIBC CLOCK MAP_ O_ PATH_MAX",
+    ),
+    ("immintrin.h x86intrin.h emmintrin.h xmmintrin.h arm_neon.h", "_MM_"),
+    (
+        "any atomic bitset cctype chrono clocale complex condition_variable cstdarg ctime cwchar deque exception \
+         execution filesystem forward_list fstream functional future iomanip ios iosfwd iostream istream iterator list \
+         locale map memory mutex numeric optional ostream queue random regex set shared_mutex sstream stack stdexcept \
+         string string_view system_error thread typeindex typeinfo unordered_map unordered_set variant vector",
+        "__cpp_lib __GLIBCXX _GLIBCXX_RELEASE _GLIBCXX_USE _LIBCPP_VERSION",
+    ),
+];
+
+/// If only the host can use a header, how the names of its macros begin.
+pub fn host_macros(name: &str) -> Option<&'static str> {
+    let is_among = |names: &str| {
+        names.split(' ').any(|known| known.strip_suffix('*').map_or(known == name, |start| name.starts_with(start)))
+    };
+    // Kernels use these parts of Thrust and of the libraries' folders.
+    let is_device = is_among("thrust/complex.h thrust/functional.h thrust/pair.h thrust/tuple.h cublasdx* cufftdx* cusolverdx*");
+    HOST_HEADERS.iter().find(|(names, _)| !is_device && is_among(names)).map(|row| row.1)
+}
+
 /// The values that a macro of the compiler's can have, the likeliest first, if it is always defined.
 pub fn compiler_values(name: &str) -> Option<&'static [i128]> {
     Some(match name {
@@ -39,8 +76,10 @@ pub fn compiler_values(name: &str) -> Option<&'static [i128]> {
         "__CUDACC_VER_MAJOR__" => &[13, 12],
         "__CUDACC_VER_MINOR__" => &[0, 9],
         "__cplusplus" => &[201_703, 201_402, 202_002],
+        "__linux__" if cfg!(target_os = "linux") => &[1],
+        "__GNUC__" if cfg!(target_os = "linux") => &[12, 7, 15],
         "__CUDACC__" | "__global__" | "__device__" | "__host__" | "__constant__" | "__shared__"
-        | "__forceinline__" | "__launch_bounds__" | "__has_include" => &[1],
+        | "__forceinline__" | "__launch_bounds__" | "__has_include" | "__NVCC__" => &[1],
         _ => return None,
     })
 }

@@ -65,7 +65,7 @@ fn deep_nesting_overflows_no_stack() {
 fn an_include_cycle_is_shown() {
     let folder = tempfile::tempdir().unwrap();
     let write = |name: &str, text: &str| std::fs::write(folder.path().join(name), text).unwrap();
-    let read = || read_in(folder.path(), Main::File(folder.path().join("a.cuh")));
+    let read = || read_in(folder.path(), Main::Files(vec![folder.path().join("a.cuh")]));
     write("a.cuh", "#include \"b.cuh\"\n__global__ void k(T x) {}");
     write("b.cuh", "typedef int T;\n#include \"a.cuh\"");
     let error = read().err().unwrap();

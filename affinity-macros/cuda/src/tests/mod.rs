@@ -39,7 +39,7 @@ fn show(ty: &Type) -> String {
                     let sign = is_signed.map_or('n', |signed| if signed { 'i' } else { 'u' });
                     format!("{sign}{}", 8 * bytes)
                 }
-                Scalar::Float | Scalar::Double | Scalar::Half | Scalar::Narrow => {
+                Scalar::Float | Scalar::Double | Scalar::Half | Scalar::E4M3 | Scalar::E5M2 | Scalar::Narrow => {
                     format!("f{}", 8 * scalar.bytes())
                 }
                 Scalar::BFloat16 => "bf16".into(),

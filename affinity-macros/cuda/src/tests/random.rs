@@ -91,7 +91,9 @@ proptest! {
                     signatures(&mut unit, &name);
                 }
                 unit.names(false).iter().for_each(|name| drop(unit.variable(name)));
-                prop_assert_eq!(&*unit.for_nvrtc()[0].0, "source.cu");
+                if let Ok(files) = unit.for_nvrtc(&["k".into()]) {
+                    prop_assert_eq!(&*files[0].0, "source.cu");
+                }
             }
             Err(error) => prop_assert!(error.starts_with("k.cu:"), "{}", error),
         }

@@ -11,12 +11,12 @@ use syn::spanned::Spanned;
 use super::names::{self, Sought};
 use super::types::{self, Finding, Rule};
 use super::verdict::{self, Wording, plain};
-use super::{launcher, order};
+use super::{declaration, fields, launcher, order};
 use crate::kernels::declared::{Kernel, Role};
 use crate::kernels::kind::Kind;
 use crate::kernels::literal;
 use crate::syntax::{CratePath, cfgs, located, replace};
-use affinity_cuda::{Parameter, Signature, Unit};
+use affinity_cuda::{Form, Parameter, Signature, Unit};
 
 /// An instance whose parameters are known.
 struct Found {
@@ -70,6 +70,11 @@ pub fn check(
             questions.extend(rules.map(|rules| question(krate, kernel, found, param, rules)));
         }
     }
+    let structs = structs(unit, krate, kernel, &all, &swapped);
+    kernel.has_open_elements = all.len() < kernel.instances.len()
+        || all.iter().flat_map(|found| &found.lists).any(|list| {
+            kernel.params.iter().zip(list).any(|(declared, theirs)| types::has_open_elements(declared, theirs))
+        });
     let errors = errors.into_iter().map(Error::into_compile_error);
     let judgements = judgements(unit, kernel, &questions);
     let outputs = all.iter().filter_map(|found| {
@@ -85,7 +90,7 @@ pub fn check(
     let is_generic = kernel.output.as_deref().is_some_and(|ty| kernel.is_generic(ty));
     let most = if is_generic { usize::MAX } else { 1 };
     let outputs = outputs.filter(|output| !output.is_empty()).take(most);
-    quote!(#(#errors;)* #judgements #(#outputs)*)
+    quote!(#(#errors;)* #judgements #structs #(#outputs)*)
 }
 
 fn find(
@@ -101,9 +106,14 @@ fn find(
         .ok()?;
     let sought = Sought::Function { kind: kernel.kind, is_instance: !instance.types.is_empty() };
     let signatures = unit.kernel(&name);
-    let mut signatures = signatures
-        .map_err(|miss| errors.extend(names::error(unit, &instance.symbol, &name, miss, sought)))
-        .ok()?;
+    let mut signatures = match signatures {
+        Ok(signatures) => signatures,
+        Err(miss) => {
+            let symbol = instance.symbol.clone();
+            errors.extend(names::error(unit, &symbol, &name, miss, sought).map(|error| with_nearest(unit, kernel, &name, &error)));
+            return None;
+        }
+    };
     // NVRTC resolves a template's arguments itself. A symbol has them resolved, defaults included.
     let agreed = signatures[0]
         .name
@@ -113,12 +123,51 @@ fn find(
         instance.symbol = literal::at(resolved, &instance.symbol);
     }
     let is_alike =
-        |one: &Signature| one.output.as_ref().map(|output| types::rust_parameter(&output.ty));
+        |one: &Signature| one.output.as_ref().map(types::rust_parameter);
     let is_agreed = signatures.iter().all(|one| is_alike(one) == is_alike(&signatures[0]));
     let output = signatures[0].output.take().filter(|_| is_agreed);
     let lists =
         signatures.into_iter().map(|Signature { params, .. }| params).collect::<Option<_>>()?;
     Some(Found { index, name, lists, output })
+}
+
+/// Adds the declaration of the kernel that `name` most likely means.
+fn with_nearest(unit: &mut Unit, kernel: &Kernel, name: &str, error: &Error) -> Error {
+    let nearest = names::nearest(unit, name).filter(|_| kernel.generics.params.is_empty());
+    let found = nearest.and_then(|nearest| Some((unit.kernel(&nearest).ok()?.swap_remove(0).params?, nearest)));
+    let Some((params, nearest)) = found else { return error.clone() };
+    let right = if kernel.name == name && !nearest.contains("::") {
+        declaration::named(unit, kernel, &nearest, &params, None)
+    } else {
+        declaration::right(unit, kernel, &params, None).replacen('\n', &format!("\n    #[link_name = \"{nearest}\"]\n"), 1)
+    };
+    Error::new_spanned(&kernel.instances[0].symbol, format!("{error}\nfor `{nearest}`, {right}"))
+}
+
+/// The declared type of a parameter, with an instance's types put in.
+fn instance_type(kernel: &Kernel, instance: usize, param: usize) -> TokenStream {
+    replace(kernel.params[param].data.to_token_stream(), &|word| {
+        Some(located(kernel.type_argument(instance, word)?.to_token_stream(), word.span()))
+    })
+}
+
+/// A struct is compared once for each Rust type, if all of an instance's lists agree on its layout.
+fn structs(unit: &Unit, krate: &CratePath, kernel: &Kernel, all: &[Found], swapped: &BTreeSet<usize>) -> TokenStream {
+    let (mut statements, mut seen) = (TokenStream::new(), BTreeSet::new());
+    for (found, index) in all.iter().flat_map(|found| (0..kernel.params.len()).map(move |index| (found, index))) {
+        let shape = |list: &Vec<Parameter>| {
+            let Parameter { layout, ty, .. } = &list[index];
+            let leaves = layout.leaves.iter().map(|leaf| (leaf.offset, types::rust_parameter(&leaf.into())));
+            matches!(ty.form, Form::Class { .. }).then(|| (layout.bytes, leaves.collect::<Vec<_>>()))
+        };
+        let Some(first) = shape(&found.lists[0]).filter(|_| !swapped.contains(&index)) else { continue };
+        let (theirs, ty) = (&found.lists[0][index], instance_type(kernel, found.index, index));
+        if found.lists[1..].iter().all(|list| shape(list).as_ref() == Some(&first)) && seen.insert((index, ty.to_string(), first)) {
+            let takes = format!("{} `{}` takes {}", kernel.kind, found.name, unit.quote(theirs));
+            statements.extend(fields::check(unit, krate, &takes, (&kernel.params[index], &ty), theirs));
+        }
+    }
+    statements
 }
 
 /// Keeps the instances, and their lists, that have the declared number of parameters.
@@ -153,7 +202,7 @@ fn compare_counts(unit: &Unit, kernel: &Kernel, all: &mut Vec<Found>, errors: &m
 fn keep_nearest(kernel: &Kernel, found: &mut Found) {
     let mistakes = |list: &[Parameter]| {
         let pairs = kernel.params.iter().zip(list);
-        pairs.filter(|(declared, param)| types::is_plainly_wrong(declared, &param.ty)).count()
+        pairs.filter(|(declared, param)| types::is_plainly_wrong(declared, param)).count()
     };
     if found.lists.len() > 1 {
         found.lists.sort_by_cached_key(|list| mistakes(list));
@@ -193,7 +242,7 @@ fn compare_parameter(
         let (name, quote) = (&found.name, unit.quote(&found.lists[0][index]));
         Error::new_spanned(
             &declared.declared,
-            format!("{} `{name}` takes {quote}, {why}", kernel.kind),
+            format!("{} `{name}` takes {quote}, {why}\n{}", kernel.kind, declaration::right(unit, kernel, &found.lists[0], None)),
         )
     };
     let (mut rules, mut wrong, mut is_free) = (Vec::new(), None, false);
@@ -201,7 +250,7 @@ fn compare_parameter(
         let stream = (kernel.kind == Kind::Launcher)
             .then(|| launcher::stream(unit, declared, param))
             .flatten();
-        match stream.unwrap_or_else(|| types::compare(declared, &param.ty)) {
+        match stream.unwrap_or_else(|| types::compare(declared, param)) {
             Finding::Nothing => is_free = true,
             Finding::Wrong(why) => wrong = wrong.or(Some(why)),
             Finding::Judge(rule) if !rules.contains(&rule) => rules.push(rule),
@@ -236,12 +285,8 @@ fn question<'a>(
     param: usize,
     rules: Vec<Rule>,
 ) -> Question<'a> {
-    let written = &kernel.params[param].data;
-    let is_generic = kernel.is_generic(written);
-    let ty = replace(written.to_token_stream(), &|word| {
-        let given = kernel.type_argument(found.index, word)?;
-        Some(located(given.to_token_stream(), word.span()))
-    });
+    let is_generic = kernel.is_generic(&kernel.params[param].data);
+    let ty = instance_type(kernel, found.index, param);
     Question { found, param, fits: verdict::fits(krate, &ty, &rules), ty, is_generic, rules }
 }
 
@@ -306,13 +351,14 @@ fn wording(
         return Wording {
             message: format!("{takes}, but this instance declares `{name}` with `{{Self}}`"),
             label: plain(&format!("{}, or name this type's {}", rule.advice, kernel.kind)),
-            note: format!(
+            notes: vec![format!(
                 "each entry of `#[instances]` pairs a Rust type with the {} that was compiled for it",
                 kernel.kind
-            ),
+            )],
         };
     }
     let varies = all.iter().any(|other| other.param == *param && other.rules != *rules);
+    let right = (!varies).then(|| plain(&declaration::right(unit, kernel, &found.lists[0], Some(*param))));
     let label = match kernel.type_params().first() {
         Some(generic) if varies && !is_generic => {
             format!("its type differs between the instances, so write it with `{generic}`")
@@ -322,6 +368,6 @@ fn wording(
     Wording {
         message: format!("{takes}, but `{name}` is declared with `{{Self}}`"),
         label,
-        note: verdict::waiver(rule),
+        notes: right.into_iter().chain([verdict::waiver(rule)]).collect(),
     }
 }

@@ -47,7 +47,7 @@ pub fn output(
             kernel.close_paren,
             format!(
                 "{returns}, but is declared to return nothing; add `-> {}`, and `#[status]` if only zero is success",
-                types::rust_parameter(&theirs.ty)
+                types::rust_parameter(theirs)
             ),
         )),
         (Some(ty), Form::Void) => {
@@ -64,9 +64,7 @@ pub fn output(
             let wording = Wording {
                 message: format!("{}, but is declared to return `{{Self}}`", plain(&returns)),
                 label: plain(&rule.advice),
-                note:
-                    "a value of another type would be read from the wrong register, or only in part"
-                        .into(),
+                notes: vec!["a value of another type would be read from the wrong register, or only in part".into()],
             };
             verdict::fits(krate, &ty, &[rule])
                 .map(|fits| verdict::bound(&ty, &fits, &wording))

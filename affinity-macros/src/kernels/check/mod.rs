@@ -1,5 +1,7 @@
 //! Compares a block's declarations with its CUDA source.
 
+mod declaration;
+mod fields;
 mod kernel;
 mod launcher;
 mod names;
@@ -15,6 +17,7 @@ use syn::Result;
 
 use super::args::Args;
 use super::declared::Item;
+use super::literal;
 use crate::syntax::cfgs;
 
 /// What comes of reading a block's source. It is empty for a block that has none.
@@ -44,9 +47,11 @@ fn compare<'a>(args: &Args, items: impl Iterator<Item = &'a mut Item>) -> Result
     }
     let mut unit = source::read(args, source, &defines)?;
     let is_prebuilt = args.is_prebuilt();
-    let mut verdicts: Vec<_> =
-        source::host_code(&unit, source).filter(|_| !is_prebuilt).into_iter().collect();
+    let (mut verdicts, mut kernels) = (Vec::new(), Vec::new());
     for item in items {
+        if let Item::Kernel(declared) = item {
+            kernels.extend(declared.instances.iter().filter_map(|one| literal::string(&one.symbol, "").ok()));
+        }
         let found = match item {
             Item::Kernel(declared) => kernel::check(&mut unit, declared, &args.krate, is_prebuilt),
             Item::Variable(declared) => variable::check(&mut unit, declared, &args.krate),
@@ -54,7 +59,8 @@ fn compare<'a>(args: &Args, items: impl Iterator<Item = &'a mut Item>) -> Result
         let cfgs = cfgs(item.attrs());
         verdicts.extend((!found.is_empty()).then(|| quote!(#cfgs const _: () = { #found };)));
     }
-    let files = if is_prebuilt { Vec::new() } else { unit.for_nvrtc() };
+    let files = if is_prebuilt { Ok(Vec::new()) } else { unit.for_nvrtc(&kernels) };
+    let files = files.map_err(|what| verdicts.push(source::needs_nvcc(&what, source))).unwrap_or_default();
     // Cargo rebuilds when an included file changes. The unused bytes do not reach the binary.
     let paths = unit.paths().filter_map(std::path::Path::to_str);
     verdicts.push(quote!(const _: () = { #(let _ = ::core::include_bytes!(#paths);)* };));

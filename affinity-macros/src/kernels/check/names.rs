@@ -56,22 +56,33 @@ pub fn error(unit: &Unit, symbol: &Expr, name: &str, miss: Miss, sought: Sought)
     Some(Error::new_spanned(symbol, message))
 }
 
+/// The source's names, each with its distance from `name`, the nearest first.
+fn ranked(unit: &Unit, name: &str, of_kernels: bool) -> Vec<(usize, String)> {
+    let distance = |other: &str| strsim::osa_distance(&last_name(name).to_lowercase(), &last_name(other).to_lowercase());
+    let mut ranked: Vec<_> = unit.names(of_kernels).into_iter().map(|other| (distance(&other), other)).collect();
+    ranked.sort_unstable();
+    ranked
+}
+
+fn is_near(name: &str, (distance, other): &(usize, String)) -> bool {
+    *distance <= last_name(name).len() / 4 + 1 || last_name(other).starts_with(last_name(name))
+}
+
+/// The kernel that a wrong name most likely means.
+pub fn nearest(unit: &Unit, name: &str) -> Option<String> {
+    let ranked = ranked(unit, name, true);
+    let is_only = ranked.len() == 1;
+    ranked.into_iter().find(|other| is_only || is_near(name, other)).map(|found| found.1)
+}
+
 fn absent(unit: &Unit, name: &str, sought: Sought, write: impl Fn(&str) -> String) -> String {
     let what = match sought {
         Sought::Variable => "`__constant__` or `__device__` variable".to_owned(),
         Sought::Function { kind, .. } => kind.to_string(),
     };
-    let (all, wanted) = (unit.names(sought != Sought::Variable), last_name(name));
-    let distance = |other: &str| {
-        strsim::osa_distance(&wanted.to_lowercase(), &last_name(other).to_lowercase())
-    };
-    let mut ranked: Vec<_> = all.iter().map(|other| (distance(other), &**other)).collect();
-    ranked.sort_unstable();
-    let is_near = |(distance, other): &&(usize, &str)| {
-        *distance <= wanted.len() / 4 + 1 || last_name(other).starts_with(wanted)
-    };
-    let quoted = |(_, other): &(usize, &str)| format!("`{other}`");
-    let near: Vec<_> = ranked.iter().filter(is_near).take(OFFERED).map(quoted).collect();
+    let (ranked, wanted) = (ranked(unit, name, sought != Sought::Variable), last_name(name));
+    let quoted = |(_, other): &(usize, String)| format!("`{other}`");
+    let near: Vec<_> = ranked.iter().filter(|other| is_near(name, other)).take(OFFERED).map(quoted).collect();
     let fix = match (&ranked[..], &near[..]) {
         ([(_, other), ..], _) if last_name(other) == wanted => {
             format!("name it as C++ does: {}", write(other))

@@ -3,13 +3,13 @@
 use syn::Error;
 use syn::ext::IdentExt;
 
-use super::types;
+use super::{declaration, types};
 use crate::kernels::declared::{Kernel, Param};
 use affinity_cuda::{Parameter, Unit};
 
 /// For each declared parameter, the position of the C parameter with its name. Case and outer
 /// underscores count only where they tell two apart.
-fn positions(unit: &Unit, declared: &[Param], found: &[Parameter]) -> Vec<Option<usize>> {
+pub fn positions(unit: &Unit, declared: &[Param], found: &[Parameter]) -> Vec<Option<usize>> {
     let theirs: Vec<_> =
         found.iter().map(|param| unit.name_of(param).unwrap_or_default()).collect();
     let is_alike = |a: &str, b: &str| a.trim_matches('_').eq_ignore_ascii_case(b.trim_matches('_'));
@@ -28,6 +28,7 @@ fn positions(unit: &Unit, declared: &[Param], found: &[Parameter]) -> Vec<Option
 /// The error for a declaration with another number of parameters than `found`.
 pub fn count(unit: &Unit, kernel: &Kernel, name: &str, found: &[Parameter]) -> Error {
     let (declared, positions) = (&kernel.params, positions(unit, &kernel.params, found));
+    let right = declaration::right(unit, kernel, found, None);
     let plural = if found.len() == 1 { "" } else { "s" };
     let counts = format!(
         "{} `{name}` has {} parameter{plural}, but is declared with {}",
@@ -53,7 +54,7 @@ pub fn count(unit: &Unit, kernel: &Kernel, name: &str, found: &[Parameter]) -> E
         let Param { name, declared, .. } = &declared[extra];
         return Error::new_spanned(
             quote::quote!(#name #declared),
-            format!("{counts}{last}; remove `{name}`"),
+            format!("{counts}{last}; remove `{name}`\n{right}"),
         );
     }
     let mut missing: Vec<_> =
@@ -63,9 +64,9 @@ pub fn count(unit: &Unit, kernel: &Kernel, name: &str, found: &[Parameter]) -> E
     }
     let first = &found[missing[0]];
     let own =
-        format!("{}: {}", unit.name_of(first).unwrap_or("_"), types::rust_parameter(&first.ty));
+        format!("{}: {}", unit.name_of(first).unwrap_or("_"), types::rust_parameter(first));
     let quotes: Vec<_> = missing.iter().map(|&index| unit.quote(&found[index])).collect();
-    let message = format!("{counts}: it also takes {}; add `{own}` here", quotes.join(", "));
+    let message = format!("{counts}: it also takes {}; add `{own}` here\n{right}", quotes.join(", "));
     Error::new(
         declared.get(missing[0]).map_or(kernel.close_paren, |next| next.name.span()),
         message,
@@ -105,10 +106,11 @@ pub fn swapped(
         ring.iter().map(|&index| format!("`{}`", kernel.params[index].name)).collect();
     let message = format!(
         "{} are swapped: {} `{name}` takes {}; put them in that order, or mark one `#[unchecked(name)]` \
-         if the names differ on purpose",
+         if the names differ on purpose\n{}",
         ours.join(" and "),
         kernel.kind,
-        theirs.join(" before ")
+        theirs.join(" before "),
+        declaration::right(unit, kernel, found, None)
     );
     Error::new_spanned(&kernel.params[ring[0]].name, message)
 }

@@ -15,7 +15,8 @@ use affinity_cuda::{Input, Main, Origin, Unit};
 pub fn read(args: &Args, source: &Source, defines: &[String]) -> Result<Unit> {
     let root = PathBuf::from(std::env::var_os("CARGO_MANIFEST_DIR").unwrap_or_default());
     let main = if source.is_file {
-        Main::File(existing(&root, &source.value, "file", Path::is_file)?)
+        let paths = paths(&source.value)?.into_iter();
+        Main::Files(paths.map(|path| existing(&root, path, "file", Path::is_file)).collect::<Result<_>>()?)
     } else {
         let text = literal::string(&source.value, "`source`").map_err(|error| {
             Error::new(error.span(), format!("{error}. {}", other_ways(args, source)))
@@ -46,6 +47,15 @@ pub fn read(args: &Args, source: &Source, defines: &[String]) -> Result<Unit> {
         lists_launchers: args.kind == Kind::Launcher,
     };
     Unit::read(input).map_err(|why| Error::new_spanned(&source.value, why))
+}
+
+fn paths(value: &Expr) -> Result<Vec<&Expr>> {
+    match value {
+        Expr::Group(inner) => paths(&inner.expr),
+        Expr::Array(list) if list.elems.is_empty() => Err(Error::new_spanned(list, "name at least one file")),
+        Expr::Array(list) => Ok(list.elems.iter().collect()),
+        path => Ok(vec![path]),
+    }
 }
 
 /// What to write for a `source` that is no literal.
@@ -114,13 +124,12 @@ fn origin(literal: &Expr, text: &str) -> Origin {
     Origin { file: span.file(), line: span.line(), has_own_lines }
 }
 
-/// The error for a source that NVRTC cannot compile.
-pub fn host_code(unit: &Unit, source: &Source) -> Option<TokenStream> {
-    let (name, at) = unit.host_function()?;
+/// The error for a source whose kernels need something that NVRTC cannot compile.
+pub fn needs_nvcc(what: &str, source: &Source) -> TokenStream {
     let message = format!(
-        "`{name}` ({}) is host code, which NVRTC does not compile; build the file with `nvcc -ptx`, and load \
-         the result beside it, as in `#[kernels(file = \"kernels.cu\", ptx = include_str!(\"kernels.ptx\"))]`",
-        unit.show(at)
+        "the device code uses {what}, which only nvcc compiles; build the file with nvcc in a build script, and call its \
+         host function through `#[launchers]`, or load the result of `nvcc -ptx` beside it, as in \
+         `#[kernels(file = \"kernels.cu\", ptx = include_str!(\"kernels.ptx\"))]`"
     );
-    Some(Error::new_spanned(&source.value, message).into_compile_error())
+    Error::new_spanned(&source.value, message).into_compile_error()
 }

@@ -45,7 +45,7 @@ pub fn check(unit: &mut Unit, declared: &mut Variable, krate: &CratePath) -> Tok
             declared.name
         ),
         label: plain(&rules[0].advice),
-        note: verdict::waiver(&rules[0]),
+        notes: vec![verdict::waiver(&rules[0])],
     };
     verdict::bound(&ty, &holds, &wording)
 }

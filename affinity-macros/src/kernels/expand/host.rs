@@ -4,7 +4,7 @@ use proc_macro2::{Ident, Span, TokenStream};
 use quote::quote;
 
 use super::Shared;
-use crate::kernels::declared::{Kernel, Param, Role, Variable};
+use crate::kernels::declared::{Kernel, Param, Role, Variable, struct_on};
 use crate::kernels::kind::Kind;
 use crate::syntax::{cfgs, is_marked_unused, local, mention};
 
@@ -49,10 +49,17 @@ fn slice(shared: &Shared<'_>, data: &syn::Type, write: bool, args: &Ident) -> To
 
 fn parameter(shared: &Shared<'_>, param: &Param, args: &Ident) -> TokenStream {
     let Param { attrs, mutability, name, declared, data, .. } = param;
+    let mut declared = quote!(#declared);
     let value = match param.role {
         Role::Scalar | Role::Length(_) => {
             let take = shared.checked(data, "KernelValue", "host_scalar");
             quote!(#take(#args))
+        }
+        Role::Struct => {
+            let krate = shared.krate;
+            declared = quote!(_);
+            let data = struct_on(&param.declared, "'_", &quote!(0));
+            quote!(#krate::__private::host_struct::<#data>(#args))
         }
         Role::Stream => {
             let convert = shared.checked(data, "StreamHandle", "from_handle");

@@ -5,7 +5,7 @@ use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 
 use super::{Shared, host, instances, linked, requires};
-use crate::kernels::declared::{Kernel, Param, Role};
+use crate::kernels::declared::{Kernel, Param, Role, struct_on};
 use crate::kernels::kind::Kind;
 use crate::syntax::{
     CratePath, any_token, cfgs, group, is_marked_unused, is_punct, local, mention, namesake,
@@ -59,6 +59,8 @@ impl<'a> Launcher<'a> {
         let (instances, raw) =
             (instances::items(shared, kernel, |symbol| self.record(symbol)), self.raw());
 
+        let max_blocks = self.max_blocks();
+
         // An item that starts and ends with the user's spans counts as theirs, so it is reported
         // when it is unused or undocumented.
         let unsafety = (!safe).then(|| quote_spanned!(fn_token.span=> unsafe));
@@ -78,7 +80,36 @@ impl<'a> Launcher<'a> {
 
             #instances
             #raw
+            #max_blocks
         }
+    }
+
+    /// The function that `#[max_blocks(..)]` asks for.
+    fn max_blocks(&self) -> Option<TokenStream> {
+        let Self { shared, krate, kernel, slot, state, gpu, grid } = self;
+        let Kernel { attrs, vis, fn_token, end, .. } = kernel;
+        let name = kernel.max_blocks.as_ref()?;
+        let doc = format!(
+            "How many blocks of {} the GPU holds at once, with the threads, the shared memory and the clusters of `grid`. \
+             A cooperative launch can have no more.\n\n# Errors\n\nIf the kernel cannot be loaded, or cannot have such blocks.",
+            kernel.title()
+        );
+        let (types, clause) = instances::generics(krate, kernel);
+        let (record, shared, cfgs) = (self.own_record(), &shared.attrs, cfgs(attrs));
+        // The user vouches for the code with `unsafe extern`.
+        let body = quote! {
+            let __affinity_kernel = #record;
+            unsafe { #krate::__private::max_blocks(#gpu.idle(), __affinity_kernel, &#grid) }
+        };
+        let body = group(Delimiter::Brace, *end, body);
+        Some(quote! {
+            #shared #cfgs #[doc = #doc]
+            #vis #fn_token #name<#types const #slot: ::core::primitive::usize, #state: #krate::Active>(
+                #gpu: &#krate::Device<#slot, #state>,
+                #grid: #krate::Grid,
+            ) -> #krate::Result<::core::primitive::usize> #clause
+            #body
+        })
     }
 
     /// The function that `#[raw(..)]` asks for.
@@ -101,7 +132,7 @@ impl<'a> Launcher<'a> {
                     "The C function of {title}, to call with the stream of `raw` before `with_raw` returns.\n\n\
                      # Errors\n\nIf it is not linked."
                 ),
-                linked::pointer_type(kernel),
+                linked::pointer_type(shared, kernel),
                 quote!({ let _ = #raw; __affinity_kernel.function() }),
             ),
         };
@@ -149,14 +180,14 @@ impl<'a> Launcher<'a> {
 
     /// Whether its type depends on a type parameter that may be anything.
     fn is_unbounded(&self, param: &Param) -> bool {
-        self.kernel.takes_any_type && self.kernel.is_generic(&param.data)
+        self.kernel.takes_any_type && !matches!(param.role, Role::Struct) && self.kernel.is_generic(&param.data)
     }
 
     fn kernel_record(&self, symbol: &syn::Expr) -> TokenStream {
         let (krate, module) = (self.krate, self.shared.module);
         let table = self.kernel.params.iter().map(|param| {
-            let (cfgs, data, label) =
-                (cfgs(&param.attrs), &param.data, param.name.unraw().to_string());
+            let (cfgs, label) = (cfgs(&param.attrs), param.name.unraw().to_string());
+            let data = if let Role::Struct = param.role { self.shared.raw_struct(&param.data) } else { param.data.to_token_stream() };
             let entry = if param.is_buffer() { quote!(buffer) } else { quote!(scalar) };
             let waiver = param.waived.ty.then(|| quote!(.of_any_type()));
             quote!(#cfgs #krate::__private::Param::#entry::<#data>(#label) #waiver)
@@ -218,6 +249,7 @@ impl<'a> Launcher<'a> {
         let ty = match param.role {
             Role::Length(_) | Role::Stream => return None,
             Role::Scalar => data.to_token_stream(),
+            Role::Struct => struct_on(&param.declared, "'_", &quote!(#slot)).to_token_stream(),
             // `None` alone would not tell which `impl Buffer` it is.
             Role::Buffer { write, optional: true } => {
                 let mutability = write.then(|| quote!(mut));
@@ -240,11 +272,15 @@ impl<'a> Launcher<'a> {
         let Self { shared, krate, gpu, grid, .. } = self;
         let private = quote!(#krate::__private);
         let kernel = self.kernel.title();
-        let (mut slices, mut lengths, mut args) = (vec![], vec![], vec![]);
+        let (mut slices, mut lengths, mut structs, mut args) = (vec![], vec![], vec![], vec![]);
         for param in &self.kernel.params {
             let (cfgs, name, data) = (cfgs(&param.attrs), self.variable(&param.name), &param.data);
             let arg = match &param.role {
                 Role::Stream => continue,
+                Role::Struct => {
+                    structs.push(quote!(#cfgs let mut #name = #name; #cfgs let #name = #private::Packed::new(&mut #name);));
+                    quote!(#name.arg())
+                }
                 Role::Buffer { write, optional } => {
                     let (slice, method) = match write {
                         false => (quote!(Buffer::as_device_slice), "read"),
@@ -288,10 +324,11 @@ impl<'a> Launcher<'a> {
         let [all, record] =
             ["__affinity_args", "__affinity_kernel"].map(|name| local(name, Span::call_site()));
         let own_record = self.own_record();
-        let has_variables = !shared.variables.is_empty();
+        let has_other_uses = !shared.variables.is_empty() || !structs.is_empty();
+        let large = self.refusal_of_large_buffers();
         let call = match self.kernel.kind {
             Kind::Kernel => {
-                quote!(#private::launch(#gpu.idle(), #record, #grid, #all, #private::HasVariables::<#has_variables>))
+                quote!(#private::launch(#gpu.idle(), #record, #grid, #all, #private::HasOtherUses::<#has_other_uses>))
             }
             Kind::Launcher => linked::call(shared, self.kernel, [gpu, &record, &all]),
         };
@@ -303,9 +340,32 @@ impl<'a> Launcher<'a> {
             #(#lengths)*
             #conditions
             #own_grid
+            #(#structs)*
+            #large
             let #all = [#(#args),*];
             unsafe { #call }
         }
+    }
+
+    /// A `safe fn` may have 32-bit indices, unless it says otherwise or is told a buffer's length in 64 bits.
+    fn refusal_of_large_buffers(&self) -> Option<TokenStream> {
+        let (Self { krate, kernel, .. }, title) = (self, self.kernel.title());
+        let each = kernel.params.iter().filter_map(|param| {
+            let (name, label) = (self.variable(&param.name), param.name.unraw().to_string());
+            let length = match param.role {
+                Role::Buffer { .. } => requires::length(krate, param, &name),
+                Role::Struct => quote!(#name.longest()),
+                _ => return None,
+            };
+            let covers = |other: &&Param| matches!(&other.role, Role::Length(buffers) if buffers.contains(&param.name));
+            let widths = kernel.params.iter().filter(covers).map(|Param { attrs, data, .. }| {
+                let cfgs = cfgs(attrs);
+                quote!(#cfgs ::core::mem::size_of::<#data>())
+            });
+            let cfgs = cfgs(&param.attrs);
+            Some(quote!(#cfgs #krate::__private::refuse_large(#title, #label, #length, &[#(#widths),*])?;))
+        });
+        (kernel.safe && !kernel.is_large).then(|| each.collect())
     }
 
     /// The name and the length of a buffer named in `#[len(..)]`.
@@ -351,7 +411,7 @@ fn generic(kernel: &Kernel, short: &str, long: &str) -> Ident {
     let Kernel { params, generics, grid, requires, body, instances, .. } = kernel;
     let (symbols, clause) =
         (instances.iter().map(|instance| &instance.symbol), &generics.where_clause);
-    let params = params.iter().map(|Param { name, declared, .. }| quote!(#name #declared));
+    let params = params.iter().map(|Param { name, data, .. }| quote!(#name #data));
     let taken = any_token(
         quote!(#(#params)* #generics #clause #grid #(#requires)* #body #(#symbols)*),
         &|token| match token {

@@ -9,12 +9,16 @@ use crate::kernels::declared::{Kernel, Param, Role};
 use crate::syntax::{cfgs, local};
 
 /// The type of a pointer to the C function.
-pub fn pointer_type(kernel: &Kernel) -> TokenStream {
+pub fn pointer_type(shared: &Shared<'_>, kernel: &Kernel) -> TokenStream {
     let params = kernel.params.iter().map(|Param { attrs, data, role, .. }| {
         let cfgs = cfgs(attrs);
         match role {
             Role::Buffer { write: true, .. } => quote!(#cfgs *mut #data),
             Role::Buffer { .. } => quote!(#cfgs *const #data),
+            Role::Struct => {
+                let raw = shared.raw_struct(data);
+                quote!(#cfgs #raw)
+            }
             _ => quote!(#cfgs #data),
         }
     });
@@ -52,7 +56,7 @@ pub fn record(shared: &Shared<'_>, kernel: &Kernel, symbol: &Expr) -> TokenStrea
 /// The call, which goes in an `unsafe` block. `args` has all the parameters but the stream.
 pub fn call(shared: &Shared<'_>, kernel: &Kernel, [gpu, record, args]: [&Ident; 3]) -> TokenStream {
     let (krate, pointer, native) =
-        (shared.krate, pointer_type(kernel), local("__affinity_call", Span::call_site()));
+        (shared.krate, pointer_type(shared, kernel), local("__affinity_call", Span::call_site()));
     let values = kernel.params.iter().map(|Param { attrs, data, role, .. }| {
         let cfgs = cfgs(attrs);
         if let Role::Stream = role {

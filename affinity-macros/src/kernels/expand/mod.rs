@@ -35,6 +35,12 @@ pub struct Shared<'a> {
 }
 
 impl Shared<'_> {
+    /// The C struct that stands for a struct with buffers.
+    fn raw_struct(&self, data: &Type) -> TokenStream {
+        let krate = self.krate.at(data.span());
+        quote_spanned!(data.span()=> <#data as #krate::__private::HoldsBuffers<'static, 0>>::Raw)
+    }
+
     /// `<T as Trait>::item`, where the trait words the error for a wrong type. Every use has the
     /// type's span and so gives the same error, which rustc shows once.
     fn checked(&self, data: &Type, by: &str, item: &str) -> TokenStream {
@@ -61,13 +67,17 @@ pub fn block(
 ) -> TokenStream {
     let krate = &args.krate;
     let attrs = block.attrs.iter().filter(|attr| is_cfg_or_lint(attr)).map(relaxed);
-    let (mut kernels, mut variables) = (Vec::new(), Vec::new());
+    let (mut kernels, mut probed, mut variables) = (Vec::new(), Vec::new(), Vec::new());
     for item in items.iter().flatten() {
         match item {
             Item::Kernel(kernel) => {
                 let (cfgs, symbols) =
                     (cfgs(&kernel.attrs), kernel.instances.iter().map(|one| &one.symbol));
-                kernels.push(quote!(#(#cfgs #symbols,)*));
+                let names = quote!(#(#cfgs #symbols,)*);
+                let is_unchecked = args.source.as_ref().is_some_and(|source| !source.is_checked);
+                let has_buffers = kernel.params.iter().any(|param| param.is_buffer() && !param.waived.ty);
+                probed.extend((has_buffers && (is_unchecked || kernel.has_open_elements)).then(|| names.clone()));
+                kernels.push(names);
             }
             Item::Variable(variable) => variables.push(variable),
         }
@@ -81,6 +91,7 @@ pub fn block(
     });
     let globals = shared.variables.iter().map(|variable| variable::entry(&shared, variable));
     let (source, verdicts) = (source(args, checked), &checked.verdicts);
+    let probed = (!probed.is_empty() && !args.is_prebuilt()).then(|| quote!(.probing(&[#(#probed)*])));
     let Block { unsafety, abi, braces, .. } = block;
     let empty = group(Delimiter::Brace, *braces, TokenStream::new());
     let attrs = &shared.attrs;
@@ -88,7 +99,7 @@ pub fn block(
         quote! {
             #attrs
             static #module: #krate::__private::Module =
-                #krate::__private::Module::new(#source, &[#(#kernels)*], &[#(#globals),*]);
+                #krate::__private::Module::new(#source #probed, &[#(#kernels)*], &[#(#globals),*]);
         }
     });
     let is_link = |attr: &&syn::Attribute| {

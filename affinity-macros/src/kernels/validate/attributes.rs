@@ -7,13 +7,12 @@ use syn::punctuated::Punctuated;
 use syn::{Attribute, Error, Expr, Generics, Result, Token, Type};
 
 use crate::kernels::declared::{Instance, Waived};
-use crate::kernels::kind::Kind;
 use crate::kernels::literal;
 use crate::syntax::{Faults, bare_type};
 
 /// Those that belong on a kernel or a variable, and not on the block.
-pub const OF_ITEMS: [&str; 7] =
-    ["status", "grid", "link_name", "instances", "requires", "raw", "unchecked"];
+pub const OF_ITEMS: [&str; 9] =
+    ["status", "grid", "link_name", "instances", "requires", "raw", "unchecked", "large", "max_blocks"];
 
 /// Removes the attribute `name`, which may appear once.
 pub fn take(attrs: &mut Vec<Attribute>, name: &str, faults: &mut Faults) -> Option<Attribute> {
@@ -37,43 +36,33 @@ pub fn symbol(attrs: &mut Vec<Attribute>, name: &Ident, faults: &mut Faults) -> 
         .unwrap_or_else(|| literal::at(&name.unraw().to_string(), name))
 }
 
-pub fn waived(attrs: &mut Vec<Attribute>, faults: &mut Faults) -> Waived {
-    const USAGE: &str =
-        "name the check to leave out: `#[unchecked(const)]`, `sign`, `name` or `type`";
-    let mut waived = Waived::default();
-    let Some(attr) = take(attrs, "unchecked", faults) else { return waived };
-    let words = |input: ParseStream| input.parse_terminated(Ident::parse_any, Token![,]);
-    let Some(words) = attr.parse_args_with(words).ok().filter(|words| !words.is_empty()) else {
-        faults.at(attr, USAGE);
-        return waived;
+/// What an item's `#[unchecked(..)]` waives, and whether it names `races` and `barriers`, if it `is_kernel`.
+pub fn waived(attrs: &mut Vec<Attribute>, is_kernel: bool, faults: &mut Faults) -> (Waived, [bool; 2]) {
+    let usage = if is_kernel {
+        "name the check to leave out: `#[unchecked(const)]`, `sign`, `name` or `type` for all parameters, or the \
+         simulator's `races` or `barriers`"
+    } else {
+        "name the check to leave out: `#[unchecked(const)]`, `sign`, `name` or `type`"
     };
+    let (mut waived, mut simulated) = (Waived::default(), [false; 2]);
+    let Some(attr) = take(attrs, "unchecked", faults) else { return (waived, simulated) };
+    let words = |input: ParseStream| input.parse_terminated(Ident::parse_any, Token![,]);
+    let words = attr.parse_args_with(words).unwrap_or_default();
+    if words.is_empty() {
+        faults.at(attr, usage);
+    }
     for word in words {
         match &*word.to_string() {
             "const" => waived.constness = true,
             "sign" => waived.sign = true,
             "name" => waived.name = true,
             "type" => waived.ty = true,
-            _ => faults.at(word, USAGE),
+            "races" if is_kernel => simulated[0] = true,
+            "barriers" if is_kernel => simulated[1] = true,
+            _ => faults.at(word, usage),
         }
     }
-    waived
-}
-
-/// Whether a kernel's own `#[unchecked(..)]` names `races`, and whether it names `barriers`.
-pub fn unchecked(kind: Kind, attrs: &mut Vec<Attribute>, faults: &mut Faults) -> [bool; 2] {
-    const WORDS: [&str; 2] = ["races", "barriers"];
-    let Some(attr) = take(attrs, "unchecked", faults) else { return [false; 2] };
-    let words = |input: ParseStream| input.parse_terminated(Ident::parse_any, Token![,]);
-    let words = attr.parse_args_with(words).unwrap_or_default();
-    if kind != Kind::Kernel {
-        faults.at(attr, "`#[unchecked]` goes on the parameter that differs on purpose");
-    } else if words.is_empty() || !words.iter().all(|word| WORDS.iter().any(|known| word == known))
-    {
-        let message = "on a kernel, write `#[unchecked(races)]` or `barriers`; any other \
-                       `#[unchecked]` goes on the parameter that differs on purpose";
-        faults.at(attr, message);
-    }
-    WORDS.map(|known| words.iter().any(|word| word == known))
+    (waived, simulated)
 }
 
 /// The entries of `#[instances(..)]`, for a kernel with these type parameters, and whether `..` ends them.

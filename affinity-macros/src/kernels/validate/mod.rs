@@ -79,7 +79,7 @@ fn variable(declared: Static) -> Result<Variable> {
             .at(value, format!("a declaration has no value; set it with `{name}.write(gpu, ..)`"));
     }
     let symbol = attributes::symbol(&mut attrs, &name, &mut faults);
-    let (waived, facts) = (attributes::waived(&mut attrs, &mut faults), Facts::default());
+    let (waived, facts) = (attributes::waived(&mut attrs, false, &mut faults).0, Facts::default());
     faults.finish(Ok(Variable { attrs, vis, keyword, name, symbol, ty, waived, end, facts }))
 }
 
@@ -129,9 +129,14 @@ fn kernel(kind: Kind, function: Function) -> Result<Kernel> {
     );
     let raw =
         take(&mut attrs, "raw", &mut faults).and_then(|attr| argument(&attr, &usage, &mut faults));
-    let unchecked = attributes::unchecked(kind, &mut attrs, &mut faults);
+    let max_blocks = max_blocks(kind, &mut attrs, &sig, &mut faults);
+    let large = take(&mut attrs, "large", &mut faults);
+    if let Some(attr) = large.as_ref().filter(|attr| attr.meta.require_path_only().is_err()) {
+        faults.at(attr, "write just `#[large]`");
+    }
+    let (waived, unchecked) = attributes::waived(&mut attrs, kind == Kind::Kernel, &mut faults);
     let (instances, takes_any_type) = instances(kind, &mut attrs, &sig, &mut faults);
-    let params = params::all(kind, sig.inputs, &mut faults);
+    let params = params::all(kind, sig.inputs, waived, &mut faults);
     faults.finish(Ok(Kernel {
         kind,
         takes_any_type,
@@ -147,12 +152,24 @@ fn kernel(kind: Kind, function: Function) -> Result<Kernel> {
         grid,
         requires,
         raw,
+        max_blocks,
+        is_large: large.is_some(),
+        has_open_elements: false,
         unchecked,
         params,
         close_paren: sig.paren_token.span.close(),
         body,
         end,
     }))
+}
+
+fn max_blocks(kind: Kind, attrs: &mut Vec<syn::Attribute>, sig: &Signature, faults: &mut Faults) -> Option<syn::Ident> {
+    let attr = take(attrs, "max_blocks", faults)?;
+    if kind == Kind::Launcher {
+        faults.at(&attr, "a launcher chooses its own grid; remove this");
+    }
+    let usage = format!("name the function that gives the number of blocks, as in `#[max_blocks({}_blocks)]`", sig.ident);
+    argument(&attr, &usage, faults)
 }
 
 fn instances(

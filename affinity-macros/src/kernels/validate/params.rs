@@ -4,22 +4,23 @@ use proc_macro2::{Ident, TokenTree};
 use quote::ToTokens;
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
-use syn::{Error, FnArg, GenericArgument, Pat, PathArguments, Result, Token, Type};
+use syn::{Error, FnArg, Pat, Result, Token, Type};
 
 use super::attributes::{take, waived};
-use crate::kernels::declared::{Param, Role};
+use crate::kernels::declared::{Param, Role, Waived, struct_on};
 use crate::kernels::kind::Kind;
-use crate::syntax::{Faults, any_token, bare_type, cfgs, is_word, local, type_name};
+use crate::syntax::{Faults, any_token, bare_type, cfgs, has_lifetime, optional, is_word, local, type_name};
 
 /// The way to launch a kernel that takes pointers inside other memory.
 pub const THROUGH_RAW: &str = "mark the kernel `#[raw(..)]`, and launch it inside `gpu.with_raw`, \
                                where `raw.read` and `raw.write` give the addresses";
 
-pub fn all(kind: Kind, inputs: impl IntoIterator<Item = FnArg>, faults: &mut Faults) -> Vec<Param> {
+/// `for_all` is the function's own waiver.
+pub fn all(kind: Kind, inputs: impl IntoIterator<Item = FnArg>, for_all: Waived, faults: &mut Faults) -> Vec<Param> {
     let each: Vec<_> = (inputs.into_iter().enumerate())
         .map(|(index, input)| {
             let param = param(kind, index, input, faults);
-            faults.take(param)
+            faults.take(param).map(|param| Param { waived: param.waived.and(for_all), ..param })
         })
         .collect();
     let is_whole = each.iter().all(Option::is_some);
@@ -79,8 +80,9 @@ fn param(kind: Kind, index: usize, input: FnArg, faults: &mut Faults) -> Result<
         }
         role = Role::Length(buffers.into_iter().collect());
     }
-    let waived = waived(&mut input.attrs, faults);
-    Ok(Param { attrs: input.attrs, mutability, name, declared: *input.ty, data, role, waived })
+    let waiver = input.attrs.iter().find(|attr| attr.path().is_ident("unchecked")).cloned();
+    let waived = waived(&mut input.attrs, false, faults).0;
+    Ok(Param { attrs: input.attrs, mutability, name, declared: *input.ty, data, role, waived, waiver })
 }
 
 fn looks_like_stream(name: &Ident, ty: &Type) -> bool {
@@ -97,15 +99,6 @@ fn check_streams(kind: Kind, params: &[Param], faults: &mut Faults) {
             format!("a {kind} gets one stream; for two, call it inside `gpu.with_raw`"),
         );
     }
-}
-
-/// The `T` of an `Option<T>`.
-fn optional(ty: &Type) -> Option<&Type> {
-    let Type::Path(path) = bare_type(ty) else { return None };
-    let last = path.path.segments.last().filter(|last| last.ident == "Option")?;
-    let PathArguments::AngleBracketed(arguments) = &last.arguments else { return None };
-    let Some(GenericArgument::Type(inner)) = arguments.args.first() else { return None };
-    Some(inner)
 }
 
 /// Whether it holds many pointers, or points to one.
@@ -168,6 +161,12 @@ fn classify(kind: Kind, ty: &Type) -> Result<(Type, Role)> {
         },
         Type::Slice(_) => refuse(buffers),
         other if is_buffer(other) => refuse(format!("{buffers}; callers pass device buffers")),
+        other if has_lifetime(other) => {
+            if !any_token(ty.to_token_stream(), &|token: &TokenTree| is_word(token, "N")) {
+                return refuse("write `N` for the device of a struct's buffers, as in `Params<'_, N>`".into());
+            }
+            Ok((struct_on(ty, "'static", &quote::quote!(0)), Role::Struct))
+        }
         _ => Ok((ty.clone(), Role::Scalar)),
     }
 }

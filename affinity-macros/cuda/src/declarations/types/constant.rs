@@ -14,11 +14,8 @@ impl Resolver<'_> {
             if (sym_at(tokens, 0), sym_at(tokens, 1)) == (sym::SIZEOF, sym::OPEN) {
                 let end = closing(tokens, 1)?;
                 let (ty, None) = self.declaration(&tokens[2..end], site) else { return None };
-                let Form::Number(scalar, lanes) = ty.form else { return None };
-                let bytes = Integer::of(
-                    (scalar.bytes() * lanes) as i128,
-                    Width { bits: 64, is_signed: false },
-                );
+                let bytes = self.layout(&ty, site).bytes?;
+                let bytes = Integer::of(bytes as i128, Width { bits: 64, is_signed: false });
                 return Some((Step::Value(bytes), end + 1));
             }
             // Here a `<` after a name is more likely a comparison.

@@ -3,15 +3,17 @@
 
 mod constant;
 mod declarator;
+mod layout;
 mod template;
 
 use std::cell::Cell;
 use std::rc::Rc;
 
 use super::builtin::{self, Scalar};
-use super::table::{GLOBAL, Scope, ScopeId, Table, What};
+use super::table::{GLOBAL, ScopeId, Table, What};
 use crate::expression::Integer;
 use crate::token::{Spellings, Sym, Token, angled, sym, sym_at};
+pub use layout::{Layout, Leaf};
 pub use template::pack;
 use template::spelt_arguments;
 
@@ -33,12 +35,7 @@ pub enum Form {
     Void,
     /// One, or a vector of this many.
     Number(Scalar, usize),
-    Class {
-        members: ScopeId,
-        bindings: Bindings,
-        may_hold_pointer: bool,
-        fields: usize,
-    },
+    Class { members: ScopeId, bindings: Bindings },
     Pointer(Rc<Type>),
     Array(Rc<Type>, Option<usize>),
 }
@@ -54,6 +51,16 @@ impl Type {
         self.spelling
             .as_ref()
             .map(|text| if self.is_const { format!("{text} const") } else { text.clone() })
+    }
+
+    /// A class's name, without its namespaces and its template's arguments.
+    pub fn name(&self) -> Option<&str> {
+        self.spelling.as_ref()?.split('<').next()?.rsplit("::").next()
+    }
+
+    /// Itself, unless it is an array.
+    pub fn innermost(&self) -> &Self {
+        if let Form::Array(element, _) = &self.form { element.innermost() } else { self }
     }
 
     fn pointer(self) -> Self {
@@ -277,10 +284,6 @@ impl<'a> Resolver<'a> {
     }
 
     fn class(&self, members: ScopeId, bindings: Bindings, spelling: Option<String>) -> Meaning {
-        let Scope { may_hold_pointer, fields, .. } = self.table.scopes[members];
-        Meaning::Type(Type::new(
-            Form::Class { members, bindings, may_hold_pointer, fields },
-            spelling,
-        ))
+        Meaning::Type(Type::new(Form::Class { members, bindings }, spelling))
     }
 }
