@@ -144,8 +144,8 @@ pub use __private::{
 };
 #[doc(hidden)]
 pub use __private::{
-    Arithmetic, AsDevice, DeviceField, HoldsBuffers, KernelData, KernelValue, Length, ReturnsResult, Scope,
-    Status, StreamHandle, Tagged,
+    Arithmetic, AsDevice, DeviceField, HoldsBuffers, KernelData, KernelValue, Length,
+    ReturnsResult, Scope, Status, StreamHandle, Tagged,
 };
 
 pub use affinity_macros::{DeviceValue, KernelStruct, kernels, launchers, on_device};

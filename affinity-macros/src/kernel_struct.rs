@@ -4,7 +4,10 @@ use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::{Attribute, Data, DeriveInput, Error, GenericArgument, Ident, Member, PathArguments, Result, Type};
+use syn::{
+    Attribute, Data, DeriveInput, Error, GenericArgument, Ident, Member, PathArguments, Result,
+    Type,
+};
 
 use crate::syntax::{CratePath, Faults, any_token, bare_type, has_lifetime, is_word, optional};
 
@@ -18,7 +21,11 @@ enum Role<'a> {
     Value,
     /// A struct that holds buffers too.
     Struct,
-    Buffer { element: &'a Type, write: bool, optional: bool },
+    Buffer {
+        element: &'a Type,
+        write: bool,
+        optional: bool,
+    },
 }
 
 pub fn derive(item: TokenStream) -> TokenStream {
@@ -27,26 +34,42 @@ pub fn derive(item: TokenStream) -> TokenStream {
 
 fn expand(input: &DeriveInput) -> Result<TokenStream> {
     let Data::Struct(data) = &input.data else {
-        return Err(Error::new(input.ident.span(), "only a struct can derive `KernelStruct`; pass an enum as its integer"));
+        return Err(Error::new(
+            input.ident.span(),
+            "only a struct can derive `KernelStruct`; pass an enum as its integer",
+        ));
     };
     let (mut faults, mut krate) = (Faults::default(), CratePath::default());
     for attr in input.attrs.iter().filter(|attr| attr.path().is_ident("kernel_struct")) {
         faults.take(attr.parse_args_with(|input: syn::parse::ParseStream| krate.parse(input)));
     }
     let reprs: Vec<_> = input.attrs.iter().filter(|attr| attr.path().is_ident("repr")).collect();
-    let has = |word: &str| reprs.iter().any(|attr| any_token(attr.to_token_stream(), &|token| is_word(token, word)));
+    let has = |word: &str| {
+        reprs.iter().any(|attr| any_token(attr.to_token_stream(), &|token| is_word(token, word)))
+    };
     if !has("C") && !has("transparent") {
-        faults.at(&input.ident, "add `#[repr(C)]`, or Rust may put the fields in another order than CUDA does");
+        faults.at(
+            &input.ident,
+            "add `#[repr(C)]`, or Rust may put the fields in another order than CUDA does",
+        );
     }
     let each = data.fields.members().zip(&data.fields);
-    let fields: Vec<_> = each.filter_map(|(member, written)| Some(Field { member, written, role: faults.take(role(&written.ty))? })).collect();
+    let fields: Vec<_> = each
+        .filter_map(|(member, written)| {
+            Some(Field { member, written, role: faults.take(role(&written.ty))? })
+        })
+        .collect();
     let has_buffers = fields.iter().any(|field| !matches!(field.role, Role::Value));
     let device = input.generics.const_params().find(|param| param.ident == "N");
     if has_buffers && (device.is_none() || input.generics.lifetimes().count() != 1) {
         faults.at(&input.ident, format!("a struct with buffers has one lifetime and the device `N`, as in `{}<'a, const N: usize>`", input.ident));
     }
     faults.finish(Ok(()))?;
-    Ok(if has_buffers { with_buffers(input, &krate, &fields, &reprs) } else { description(input, &krate, &fields, &quote!(Self)) })
+    Ok(if has_buffers {
+        with_buffers(input, &krate, &fields, &reprs)
+    } else {
+        description(input, &krate, &fields, &quote!(Self))
+    })
 }
 
 fn role(ty: &Type) -> Result<Role<'_>> {
@@ -54,10 +77,18 @@ fn role(ty: &Type) -> Result<Role<'_>> {
     let inner = optional(ty);
     match bare_type(inner.unwrap_or(ty)) {
         Type::Reference(reference) => {
-            let element = element(&reference.elem).ok_or_else(|| Error::new_spanned(ty, BUFFERS))?;
-            Ok(Role::Buffer { element, write: reference.mutability.is_some(), optional: inner.is_some() })
+            let element =
+                element(&reference.elem).ok_or_else(|| Error::new_spanned(ty, BUFFERS))?;
+            Ok(Role::Buffer {
+                element,
+                write: reference.mutability.is_some(),
+                optional: inner.is_some(),
+            })
         }
-        Type::Ptr(_) => Err(Error::new_spanned(ty, format!("a raw pointer does not say which device it is on; {BUFFERS}"))),
+        Type::Ptr(_) => Err(Error::new_spanned(
+            ty,
+            format!("a raw pointer does not say which device it is on; {BUFFERS}"),
+        )),
         _ if has_lifetime(ty) => Ok(Role::Struct),
         _ => Ok(Role::Value),
     }
@@ -73,7 +104,12 @@ fn element(ty: &Type) -> Option<&Type> {
 }
 
 /// The table of fields, which lie as they do in `layout`.
-fn description(input: &DeriveInput, krate: &CratePath, fields: &[Field<'_>], layout: &TokenStream) -> TokenStream {
+fn description(
+    input: &DeriveInput,
+    krate: &CratePath,
+    fields: &[Field<'_>],
+    layout: &TokenStream,
+) -> TokenStream {
     let (private, name) = (quote!(#krate::__private), &input.ident);
     let each = fields.iter().map(|Field { member, written, role }| {
         let label = match member {
@@ -99,41 +135,79 @@ fn description(input: &DeriveInput, krate: &CratePath, fields: &[Field<'_>], lay
     }
 }
 
-fn with_buffers(input: &DeriveInput, krate: &CratePath, fields: &[Field<'_>], reprs: &[&Attribute]) -> TokenStream {
+fn with_buffers(
+    input: &DeriveInput,
+    krate: &CratePath,
+    fields: &[Field<'_>],
+    reprs: &[&Attribute],
+) -> TokenStream {
     let (private, DeriveInput { vis, ident: name, .. }) = (quote!(#krate::__private), input);
     let mut input = input.clone();
     let plain: Vec<_> = input.generics.type_params().map(|param| param.ident.clone()).collect();
-    input.generics.make_where_clause().predicates.extend(plain.iter().map(|ty| -> syn::WherePredicate { syn::parse_quote!(#ty: #krate::Pod) }));
+    input.generics.make_where_clause().predicates.extend(
+        plain.iter().map(|ty| -> syn::WherePredicate { syn::parse_quote!(#ty: #krate::Pod) }),
+    );
     let (generics, arguments, clause) = input.generics.split_for_impl();
     let lifetime = &input.generics.lifetimes().next().map(|param| &param.lifetime);
-    let [at, packed, args] = ["at", "packed", "args"].map(|name| Ident::new(name, Span::mixed_site()));
+    let [at, packed, args] =
+        ["at", "packed", "args"].map(|name| Ident::new(name, Span::mixed_site()));
     let layout = quote!(__AffinityRaw #arguments);
-    let (mut raw, mut host, mut packs, mut takes) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let (mut raw, mut host, mut packs, mut takes) =
+        (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for Field { member, written, role } in fields {
         let (ty, span) = (&written.ty, written.ty.span());
-        let private = { let krate = krate.at(span); quote_spanned!(span=> #krate::__private) };
+        let private = {
+            let krate = krate.at(span);
+            quote_spanned!(span=> #krate::__private)
+        };
         let offset = quote!(#at + ::core::mem::offset_of!(#layout, #member));
         let put = |arg: TokenStream| quote!(#packed.put(#offset, #arg););
         let (raw_type, host_type, pack, take) = match role {
             Role::Value => {
                 let value = quote_spanned!(span=> <#ty as #private::KernelValue>);
-                (quote!(#ty), quote!(#ty), put(quote!(#value::scalar_arg(&self.#member))), quote!(#value::host_scalar(#args)))
+                (
+                    quote!(#ty),
+                    quote!(#ty),
+                    put(quote!(#value::scalar_arg(&self.#member))),
+                    quote!(#value::host_scalar(#args)),
+                )
             }
             Role::Struct => {
                 let inner = quote_spanned!(span=> <#ty as #private::HoldsBuffers<#lifetime, N>>);
-                (quote!(#inner::Raw), quote!(#inner::Host), quote!(#inner::pack(&mut self.#member, #offset, #packed);), quote!(#inner::host(#args)))
+                (
+                    quote!(#inner::Raw),
+                    quote!(#inner::Host),
+                    quote!(#inner::pack(&mut self.#member, #offset, #packed);),
+                    quote!(#inner::host(#args)),
+                )
             }
             Role::Buffer { element, write, optional } => {
                 let data = quote_spanned!(span=> <#element as #private::KernelData>);
                 let (mutability, arg, view, slice) = if *write {
-                    (quote!(mut), quote!(#data::write_arg), quote!(as_deref_mut), quote!(#data::host_slice_mut(#args)))
+                    (
+                        quote!(mut),
+                        quote!(#data::write_arg),
+                        quote!(as_deref_mut),
+                        quote!(#data::host_slice_mut(#args)),
+                    )
                 } else {
-                    (quote!(), quote!(#data::read_arg), quote!(as_deref), quote!(#data::host_slice(#args)))
+                    (
+                        quote!(),
+                        quote!(#data::read_arg),
+                        quote!(as_deref),
+                        quote!(#data::host_slice(#args)),
+                    )
                 };
-                let (address, elements) = (quote!(::core::primitive::u64), quote!(&#lifetime #mutability [#element]));
+                let (address, elements) =
+                    (quote!(::core::primitive::u64), quote!(&#lifetime #mutability [#element]));
                 if *optional {
                     let arg = quote!(#private::Arg::<N>::optional(self.#member.#view().map(#arg)));
-                    (address, quote!(::core::option::Option<#elements>), put(arg), quote!(#args.is_some().then(|| #slice)))
+                    (
+                        address,
+                        quote!(::core::option::Option<#elements>),
+                        put(arg),
+                        quote!(#args.is_some().then(|| #slice)),
+                    )
                 } else {
                     (address, elements, put(quote!(#arg(self.#member))), slice)
                 }
@@ -147,8 +221,16 @@ fn with_buffers(input: &DeriveInput, krate: &CratePath, fields: &[Field<'_>], re
     }
     let marker = quote!(::core::marker::PhantomData<#name #arguments>);
     let (raw, host, last) = match fields[0].member {
-        Member::Named(_) => (quote!(#clause { #(#raw,)* __marker: #marker }), quote!(#clause { #(#host,)* __marker: #marker }), quote!(__marker)),
-        Member::Unnamed(_) => (quote!((#(#raw,)* #marker) #clause;), quote!((#(#host,)* #marker) #clause;), syn::Index::from(fields.len()).into_token_stream()),
+        Member::Named(_) => (
+            quote!(#clause { #(#raw,)* __marker: #marker }),
+            quote!(#clause { #(#host,)* __marker: #marker }),
+            quote!(__marker),
+        ),
+        Member::Unnamed(_) => (
+            quote!((#(#raw,)* #marker) #clause;),
+            quote!((#(#host,)* #marker) #clause;),
+            syn::Index::from(fields.len()).into_token_stream(),
+        ),
     };
     let description = description(&input, krate, fields, &layout);
     quote! {

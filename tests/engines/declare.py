@@ -33,6 +33,9 @@ MUTATIONS = {
     "i64": "u64", "usize": "f64", "u64": "i64", "f32": "i32", "f64": "i64", "f16": "bf16", "bf16": "f16",
 }
 
+# The stubs do not tell a struct's size.
+WAIVED = "#[unchecked(type)] "
+
 # A C++ name and Rust types.
 Declaration = tuple[str, list[str]]
 
@@ -61,7 +64,7 @@ def parameter(c_type: str) -> Param:
     data = "u64" if c_type.count("*") > 1 else NUMBERS.get(re.sub(r" const|\*| restrict", "", c_type))
     form = "{}" if not is_pointer else "&[{}]" if is_const else "&mut [{}]"
     if data is None:
-        return Param(form.format("u8"), "u64", False) if is_pointer else Param("Opaque", None, False)
+        return Param(WAIVED + form.format("u8"), "u64", False) if is_pointer else Param(WAIVED + "u32", None, False)
     data = "u8" if is_pointer and data == "bool" else data
     wrong = re.sub(r"[a-z]\w+", lambda word: MUTATIONS[word[0]], data)
     return Param(form.format(data), form.format(wrong), True)
@@ -81,15 +84,14 @@ def kernels_of(stub: Path) -> list[Kernel]:
 def program(source: Path, declarations: list[Declaration], checked: bool = True) -> tuple[str, list[range]]:
     """A crate with these declarations, and the lines of each one's parameters."""
     lines = [
-        "#![allow(unused)] use affinity_core::kernels; use half::{bf16, f16}; type Opaque = core::num::Wrapping<u32>;",
-        # Many of the files hold host code, which is no concern where PTX is loaded.
-        f'#[kernels({f"file = {json.dumps(str(source))}, " * checked}ptx = "")] unsafe extern "C" {{',
+        "#![allow(unused)] use affinity_core::kernels; use half::{bf16, f16};",
+        "#[kernels(%s)] unsafe extern \"C\" {" % (f"file = {json.dumps(str(source))}" if checked else 'ptx = ""'),
     ]
     places = []
     for name, types in declarations:
         lines.append(f'#[link_name = "{name}"] fn k{len(places)}(')
         places.append(range(len(lines) + 1, len(lines) + 1 + len(types)))
-        lines += [f"p{index}: {rust}," for index, rust in enumerate(types)] + [");"]
+        lines += [f"{WAIVED * (WAIVED in rust)}p{index}: {rust.removeprefix(WAIVED)}," for index, rust in enumerate(types)] + [");"]
     return "\n".join([*lines, "}"]), places
 
 

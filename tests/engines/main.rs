@@ -1,5 +1,8 @@
 //! Runs other engines' unchanged CUDA files on a GPU, and compares the results with the host's.
 
+mod ggml;
+mod sppark;
+
 use affinity_core::{Bound, Device, Grid, Result, kernels};
 use half::{bf16, f16};
 
@@ -155,6 +158,8 @@ fn main() -> Result<()> {
         check_rms_norm(gpu, &half)?;
         check_rms_norm(gpu, &brain)?;
         check_sort(gpu, &single)?;
+        ggml::check_norm(gpu, &single)?;
+        sppark::check_ntt(gpu)?;
         check_rotary(gpu, &single)?;
         check_rotary(gpu, &half)
     })

@@ -79,7 +79,8 @@ def kernels(source: Source) -> dict[str, int]:
     symbols = sorted(set(re.findall(r"__device_stub_(_Z\w+)", stub.read_text())))
     found: dict[str, tuple[str, int]] = {}
     for line in run("c++filt", feed="\n".join(symbols)).splitlines():
-        line = re.sub(r"&\(([\w:]+)\([^()]*\)\)", r"\1", line.removeprefix("void ").replace("(anonymous namespace)::", ""))
+        line = re.sub(r"\bvoid (?=\w)(?!const)|\(anonymous namespace\)::|_INTERNAL_\w+::", "", line)
+        line = re.sub(r"&\((?:\w+ )?([^()]+)\([^()]*\)\)", r"\1", line)
         depth, start, count = 0, len(line), 0
         while start == len(line) or depth:
             start -= 1
@@ -132,8 +133,9 @@ def entries(source: Source, whole: Path, *options: str) -> dict[str, str]:
     """Each kernel's PTX, apart from the numbers of its labels and the like, and of the file."""
     run(tool("nvcc"), *NVCC_OPTIONS, *options, *source.options, whole, "-o", whole.with_suffix(".ptx"))
     ptx = re.sub(r"//.*", "", whole.with_suffix(".ptx").read_text())
-    ptx = re.sub(r"\d+_(INTERNAL|GLOBAL__N_)_\w+?_cu_\w{8}(_\d+)?", "", ptx)
-    ptx = re.sub(r"(\$L__BB|__local_depot|__unnamed_|\$str\$?|__cudart_\w+?)\d*", r"\1", ptx)
+    while private := re.search(r"(\d+)(?=_INTERNAL_|_GLOBAL__N_)", ptx):
+        ptx = ptx.replace(ptx[private.start() : private.end() + int(private[1][-2:])], "")
+    ptx = re.sub(r"(\$L__BB|__local_depot|__unnamed_|\$str|__cudart_\w+?)[$\d]*", r"\1", ptx)
     return {match[1]: match[0] for match in re.finditer(r"\.entry (\w+)\(.*?\n}\n", ptx, re.DOTALL)}
 
 

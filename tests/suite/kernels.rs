@@ -26,7 +26,7 @@ cases![
     a_module_compiles_once_and_loads_once_per_device: SIM,
 ];
 
-#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable, affinity_core::KernelStruct)]
 #[repr(C)]
 struct Affine {
     scale: f64,

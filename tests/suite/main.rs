@@ -31,7 +31,9 @@ mod downloads;
 mod escapes;
 mod graphed;
 mod graphs;
+mod grids;
 mod heap;
+mod host_code;
 mod interop;
 mod interpreter;
 mod kernels;
@@ -48,6 +50,7 @@ mod staging;
 mod stale_graphs;
 mod stalls;
 mod streams;
+mod structs;
 mod systems;
 mod tasks;
 mod temporaries;
@@ -65,7 +68,9 @@ topics!(
     downloads,
     graphed,
     graphs,
+    grids,
     heap,
+    host_code,
     interop,
     interpreter,
     kernels,
@@ -82,6 +87,7 @@ topics!(
     stale_graphs,
     stalls,
     streams,
+    structs,
     systems,
     tasks,
     temporaries,

@@ -21,7 +21,11 @@ pub fn one_error(case: &Case, stderr: &str) -> Result<(), String> {
         return Err(format!("expected `{}`, found `{error}`", case.headline));
     }
     let marked = case.source.lines().take_while(|line| !line.ends_with(MARK)).count() + 1;
-    let location = stderr.lines().skip_while(|line| *line != error).nth(1).unwrap_or_default();
+    let location = stderr
+        .lines()
+        .skip_while(|line| *line != error)
+        .find(|line| line.contains("--> "))
+        .unwrap_or_default();
     let file = case.path.file_name().unwrap_or_default().display();
     if !location.contains(&format!("{file}:{marked}:")) {
         return Err(format!("expected the error on line {marked}, found `{}`", location.trim()));

@@ -27,6 +27,7 @@ mod rig;
 mod scale;
 #[cfg(target_os = "linux")]
 mod staging;
+mod start_up;
 mod table;
 mod workloads;
 
@@ -40,6 +41,7 @@ type Group = (&'static str, fn(&mut Table));
 const GROUPS: &[Group] = &[
     ("entry", entry::run),
     ("launch", launch::run),
+    ("start-up", start_up::run),
     ("allocation", allocation::run),
     ("held", allocation::held),
     ("held-by-caches", allocation::held_by_caches),

@@ -33,12 +33,20 @@ impl<'a> Argument<'a> {
     /// A buffer that the kernel may only read, with elements of `element` bytes. The kernel gets
     /// `address`.
     pub fn buffer(name: &'a str, address: u64, bytes: &'a [Cell<u8>], element: usize) -> Self {
-        Self { name, value: Value::Buffer { address, bytes, element, is_writable: false }, field: None }
+        Self {
+            name,
+            value: Value::Buffer { address, bytes, element, is_writable: false },
+            field: None,
+        }
     }
 
     /// A buffer that the kernel may write too. It must overlap no other, or races may be missed.
     pub fn buffer_mut(name: &'a str, address: u64, bytes: &'a [Cell<u8>], element: usize) -> Self {
-        Self { name, value: Value::Buffer { address, bytes, element, is_writable: true }, field: None }
+        Self {
+            name,
+            value: Value::Buffer { address, bytes, element, is_writable: true },
+            field: None,
+        }
     }
 
     /// The same, as the field at `offset` of the last argument that is none. Fields come in the order of their offsets.

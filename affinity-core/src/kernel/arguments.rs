@@ -112,12 +112,15 @@ impl<'a, const N: usize> Arg<'a, N> {
     /// The buffers among some arguments and their fields.
     #[inline]
     pub(super) fn buffers(args: &[Self]) -> impl Iterator<Item = &Self> + Clone {
-        args.iter().flat_map(|arg| std::iter::once(arg).chain(arg.fields())).filter(|arg| arg.as_buffer().is_some())
+        args.iter()
+            .flat_map(|arg| std::iter::once(arg).chain(arg.fields()))
+            .filter(|arg| arg.as_buffer().is_some())
     }
 
     #[inline]
     pub(super) fn check(&self, gpu: &Device<N>) -> Result<()> {
-        self.as_buffer().map_or(Ok(()), |buffer| gpu.check_slot("buffer", buffer.region.resource().slot.index))
+        self.as_buffer()
+            .map_or(Ok(()), |buffer| gpu.check_slot("buffer", buffer.region.resource().slot.index))
     }
 
     /// Its length, if it is a buffer.
@@ -158,9 +161,16 @@ pub fn common_len<I: TryFrom<usize>>(
 
 /// Refuses a buffer that a 32-bit index cannot cover, unless one of the `#[len]`s that name it has 8 bytes.
 #[inline]
-pub fn refuse_large(kernel: &'static str, param: &'static str, len: Option<usize>, lengths: &[usize]) -> Result<()> {
+pub fn refuse_large(
+    kernel: &'static str,
+    param: &'static str,
+    len: Option<usize>,
+    lengths: &[usize],
+) -> Result<()> {
     match len {
-        Some(len) if len >> 31 != 0 && lengths.iter().all(|&bytes| bytes < 8) => Err(too_large(kernel, param, len)),
+        Some(len) if len >> 31 != 0 && lengths.iter().all(|&bytes| bytes < 8) => {
+            Err(too_large(kernel, param, len))
+        }
         _ => Ok(()),
     }
 }

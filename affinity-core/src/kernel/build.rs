@@ -70,14 +70,21 @@ impl Build {
 
     /// Whether the PTX shows a kernel to wait for its whole grid.
     pub(super) fn needs_cooperative(&self, name: &str, params: &[Param]) -> bool {
-        self.ptx.contains("%envreg") && self.excerpt(name, params).is_some_and(|(_, excerpt)| excerpt.effects.syncs_grid)
+        self.ptx.contains("%envreg")
+            && self.excerpt(name, params).is_some_and(|(_, excerpt)| excerpt.effects.syncs_grid)
     }
 
     /// Compares a kernel's buffers with the structs that it takes pointers to, if the compiler was asked about those.
     pub(super) fn check_elements(&self, name: &str, params: &[Param]) -> Result<()> {
         let probe = elements::probe(name);
-        let Some((_, Ok(symbol))) = self.instances.iter().find(|(instance, _)| *instance == probe) else { return Ok(()) };
-        let why = params.iter().zip(elements::sizes(symbol)).find_map(|(param, bytes)| param.other_element(bytes));
+        let Some((_, Ok(symbol))) = self.instances.iter().find(|(instance, _)| *instance == probe)
+        else {
+            return Ok(());
+        };
+        let why = params
+            .iter()
+            .zip(elements::sizes(symbol))
+            .find_map(|(param, bytes)| param.other_element(bytes));
         why.map_or(Ok(()), |why| Err(error(name, &why)))
     }
 

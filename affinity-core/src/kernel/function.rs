@@ -40,7 +40,12 @@ pub(super) fn narrow(size: usize) -> u32 {
 
 impl Function {
     /// `raw` stays loaded on the slot for good.
-    pub(super) fn new(slot: &Slot, raw: RawFunction, info: &FunctionInfo, needs_cooperative: bool) -> Self {
+    pub(super) fn new(
+        slot: &Slot,
+        raw: RawFunction,
+        info: &FunctionInfo,
+        needs_cooperative: bool,
+    ) -> Self {
         Self {
             raw,
             max_grid: slot.properties.max_blocks,
@@ -72,7 +77,8 @@ impl Function {
 
     /// Which limit of the device or the kernel a grid is beyond, if any.
     pub(super) fn objection_to(&self, grid: &Grid) -> Option<String> {
-        let ([x, y, z], [mx, my, mz], [cx, cy, cz]) = (grid.blocks, self.max_grid, grid.mode.cluster.map(usize::from));
+        let ([x, y, z], [mx, my, mz], [cx, cy, cz]) =
+            (grid.blocks, self.max_grid, grid.mode.cluster.map(usize::from));
         self.objection_to_blocks(grid).or_else(|| {
             if !within(grid.blocks, self.max_grid) {
                 Some(format!("cannot have {x} x {y} x {z} blocks; use at most {mx} x {my} x {mz}"))
@@ -92,7 +98,9 @@ impl Function {
                 "cannot have blocks of {x} x {y} x {z} threads; use from 1 to {most} in all, and at most {mx} x {my} x {mz}"
             ))
         } else if !(1..=LARGEST_CLUSTER).contains(&grid.mode.blocks_in_cluster()) {
-            Some(format!("cannot have such clusters; use from 1 to {LARGEST_CLUSTER} blocks in each"))
+            Some(format!(
+                "cannot have such clusters; use from 1 to {LARGEST_CLUSTER} blocks in each"
+            ))
         } else if grid.mode.blocks_in_cluster() > 1 && !self.has_clusters {
             Some("cannot have clusters on this GPU, as they need compute capability 9.0; remove `.cluster(..)`".to_owned())
         } else if grid.shared > self.max_shared {
@@ -126,7 +134,10 @@ impl Function {
         // SAFETY: the function is loaded for good, and `with` binds its context.
         let blocks = slot.with(|| unsafe {
             Ok(match in_cluster {
-                1 => slot.driver.occupancy(self.raw, narrow(threads), launch.shared)? * slot.properties.multiprocessors,
+                1 => {
+                    slot.driver.occupancy(self.raw, narrow(threads), launch.shared)?
+                        * slot.properties.multiprocessors
+                }
                 _ => slot.driver.max_clusters(&launch)? * in_cluster,
             })
         })?;

@@ -93,7 +93,12 @@ impl Kernel {
         // SAFETY: the caller's duties are the same.
         let globals = unsafe { self.module.globals(slot) }?;
         Ok(Loaded {
-            function: Function::new(slot, function, &info, module.build.needs_cooperative(self.name, self.params)),
+            function: Function::new(
+                slot,
+                function,
+                &info,
+                module.build.needs_cooperative(self.name, self.params),
+            ),
             globals,
             switch: simulated::Switch::of(slot),
             build: &module.build,
@@ -137,9 +142,12 @@ impl Kernel {
 
     /// Refuses a grid whose blocks, or those of one cluster, cannot all run at once.
     fn check_room(&self, most: usize, grid: &Grid) -> Result<()> {
-        let (blocks, in_cluster) = (grid.blocks.iter().product::<usize>(), grid.mode.blocks_in_cluster());
+        let (blocks, in_cluster) =
+            (grid.blocks.iter().product::<usize>(), grid.mode.blocks_in_cluster());
         let why = if in_cluster > most {
-            format!("cannot have clusters of {in_cluster} such blocks on this GPU; use smaller clusters, or less shared memory")
+            format!(
+                "cannot have clusters of {in_cluster} such blocks on this GPU; use smaller clusters, or less shared memory"
+            )
         } else if grid.mode.is_cooperative && blocks > most {
             format!(
                 "cannot have {blocks} blocks in a cooperative launch, as this GPU holds {most} of them at once; use no more than \
@@ -189,7 +197,8 @@ impl Kernel {
         if node.reach == Reach::Anything && matches!(queue.kind, Kind::External(_)) {
             return Ok(false);
         }
-        let grid = (grid.blocks.map(narrow), grid.threads.map(narrow), narrow(grid.shared), grid.mode);
+        let grid =
+            (grid.blocks.map(narrow), grid.threads.map(narrow), narrow(grid.shared), grid.mode);
         let add = |list: &mut List| {
             list.launch(self.name, node, grid, args.iter().map(|arg| arg.value), simulated);
         };
@@ -200,7 +209,9 @@ impl Kernel {
     /// Refuses a grid with no blocks, if it was given buffers and none of them is empty.
     fn check_empty_batch<const N: usize>(&self, grid: &Grid, args: &[Arg<'_, N>]) -> Result<()> {
         let each = self.params.iter().zip(args);
-        let buffers = each.flat_map(|(param, arg)| Arg::buffers(std::slice::from_ref(arg)).map(|buffer| (param.name, buffer)));
+        let buffers = each.flat_map(|(param, arg)| {
+            Arg::buffers(std::slice::from_ref(arg)).map(|buffer| (param.name, buffer))
+        });
         let lengths = buffers.filter_map(|(name, buffer)| Some((name, buffer.elements()?)));
         let Some((name, len @ 1..)) = lengths.min_by_key(|&(_, len)| len) else { return Ok(()) };
         let [x, y, z] = grid.blocks;
@@ -291,7 +302,11 @@ pub unsafe fn launch<const N: usize, const K: usize, const OTHERS: bool>(
 ///
 /// # Safety
 /// The kernel's image is well formed.
-pub unsafe fn max_blocks<const N: usize>(gpu: &Device<N>, kernel: &'static Kernel, grid: &Grid) -> Result<usize> {
+pub unsafe fn max_blocks<const N: usize>(
+    gpu: &Device<N>,
+    kernel: &'static Kernel,
+    grid: &Grid,
+) -> Result<usize> {
     let slot = gpu.queue().slot;
     // SAFETY: the caller vouches for the image.
     let Loaded { function, .. } = unsafe { kernel.on(slot) }?;

@@ -95,7 +95,12 @@ impl Source {
     ) -> Result<Compiled> {
         // Any other kernel is compiled whether or not something names it.
         let instances = kernels.iter().copied().filter(|name| name.contains('<'));
-        let probes: Vec<_> = self.probed.iter().filter(|name| !name.starts_with("_Z")).map(|name| elements::probe(name)).collect();
+        let probes: Vec<_> = self
+            .probed
+            .iter()
+            .filter(|name| !name.starts_with("_Z"))
+            .map(|name| elements::probe(name))
+            .collect();
         let instances: &Vec<_> = &instances.chain(probes.iter().map(String::as_str)).collect();
         let compile =
             |main, headers| compiler(&Program { main, headers, options: self.options, instances });

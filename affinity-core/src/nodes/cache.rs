@@ -275,7 +275,9 @@ impl std::fmt::Display for Unfit {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Order => write!(f, "operations that were independent now use the same memory"),
-            Self::Grid(name) => write!(f, "the grid of `{name}` has changed in a way that no patch allows"),
+            Self::Grid(name) => {
+                write!(f, "the grid of `{name}` has changed in a way that no patch allows")
+            }
             Self::Refused(error) => write!(f, "the driver refused a patch: {error}"),
         }
     }

@@ -139,9 +139,10 @@ impl Built {
             }
             new.with_node(|node| {
                 let early = self.early[at];
-                if old.mode() != new.mode() || early.is_some()
-                    && old.size() != new.size()
-                    && early_function(&self.template, new, &node).is_none()
+                if old.mode() != new.mode()
+                    || early.is_some()
+                        && old.size() != new.size()
+                        && early_function(&self.template, new, &node).is_none()
                 {
                     return Err(Unfit::Grid(new.name));
                 }

@@ -73,7 +73,10 @@ impl NodeKernel {
         launch: &Launch<'_>,
         written: u64,
     ) -> Option<RawFunction> {
-        let (threads, early) = (launch.threads.iter().product(), self.early.as_ref().filter(|_| launch.mode == Mode::PLAIN)?);
+        let (threads, early) = (
+            launch.threads.iter().product(),
+            self.early.as_ref().filter(|_| launch.mode == Mode::PLAIN)?,
+        );
         let blocks: u64 = launch.blocks.iter().map(|&count| u64::from(count)).product();
         if early.is_weakened && written / blocks > BYTES_PER_THREAD * u64::from(threads) {
             return None;

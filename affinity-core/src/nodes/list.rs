@@ -12,7 +12,9 @@ use super::template::Template;
 use crate::Result;
 use crate::context::slot::Slot;
 use crate::driver::shape::Shape;
-use crate::driver::{DeviceCopy, Launch, Mode, Node, Pattern, Place, RawNode, RawStream, Simulated};
+use crate::driver::{
+    DeviceCopy, Launch, Mode, Node, Pattern, Place, RawNode, RawStream, Simulated,
+};
 
 /// The number that a list's own temporaries share, as they may reuse each other's addresses.
 pub(crate) const TEMPORARIES: u32 = 0;
@@ -173,7 +175,14 @@ impl List {
         simulated: Simulated,
     ) {
         let grid: [u64; GRID] = bytemuck::cast([
-            blocks[0], blocks[1], blocks[2], threads[0], threads[1], threads[2], shared, mode.to_bits(),
+            blocks[0],
+            blocks[1],
+            blocks[2],
+            threads[0],
+            threads[1],
+            threads[2],
+            shared,
+            mode.to_bits(),
         ]);
         self.words.extend_from_slice(&grid);
         self.hashes[1].write_u64(grid[0] ^ grid[1].rotate_left(16));
@@ -324,7 +333,9 @@ impl Operation<'_> {
     pub(super) fn reach(self) -> Reach {
         match self.kind {
             _ if self.runs_alone => Reach::Anything,
-            Kind::Launch(kernel, _) if self.mode().is_cooperative => kernel.reach.max(Reach::Serial),
+            Kind::Launch(kernel, _) if self.mode().is_cooperative => {
+                kernel.reach.max(Reach::Serial)
+            }
             Kind::Launch(kernel, _) => kernel.reach,
             Kind::Copy | Kind::Memset(_) => Reach::Declared,
             Kind::Child(_) => Reach::Serial,

@@ -51,12 +51,17 @@ fn split(mut all: &[u8]) -> Option<Vec<&[u8]>> {
 impl Cache {
     /// The one that `AFFINITY_CACHE` names, or else the user's.
     pub(super) fn chosen() -> Option<Self> {
-        let named = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let named =
+            |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         let users = || {
-            let system = named(if cfg!(windows) { "LOCALAPPDATA" } else { "XDG_CACHE_HOME" }).filter(|path| path.is_absolute());
-            system.or_else(|| Some(named("HOME")?.join(".cache"))).map(|folder| folder.join("affinity"))
+            let system = named(if cfg!(windows) { "LOCALAPPDATA" } else { "XDG_CACHE_HOME" })
+                .filter(|path| path.is_absolute());
+            system
+                .or_else(|| Some(named("HOME")?.join(".cache")))
+                .map(|folder| folder.join("affinity"))
         };
-        let folder = named("AFFINITY_CACHE").or_else(users).filter(|folder| folder != Path::new("off"))?;
+        let folder =
+            named("AFFINITY_CACHE").or_else(users).filter(|folder| folder != Path::new("off"))?;
         Some(Self { folder, most_bytes: MOST_BYTES })
     }
 
@@ -67,18 +72,25 @@ impl Cache {
     pub(super) fn get(&self, key: &[u8]) -> Option<Compiled> {
         let path = self.path(key);
         // Opening a pipe would block.
-        fs::metadata(&path).ok().filter(|about| about.is_file() && about.len() <= self.most_bytes)?;
+        fs::metadata(&path)
+            .ok()
+            .filter(|about| about.is_file() && about.len() <= self.most_bytes)?;
         let (mut file, mut bytes) = (File::open(path).ok()?, Vec::new());
         // Another user's entry could hold any code.
         file.metadata().ok().filter(files::is_trusted)?;
         file.read_to_end(&mut bytes).ok()?;
         let (checksum, rest) = bytes.split_first_chunk()?;
         let parts = split(rest).filter(|_| u64::from_le_bytes(*checksum) == hash(rest))?;
-        let [own_key, &[is_as_driver_assembles], cubin, ptx, ref instances @ ..] = parts[..] else { return None };
+        let [own_key, &[is_as_driver_assembles], cubin, ptx, ref instances @ ..] = parts[..] else {
+            return None;
+        };
         (own_key == key).then_some(())?;
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         let instance = |parts: &[&[u8]]| {
-            (text(parts[0]), if parts[1].is_empty() { Err(text(parts[2])) } else { Ok(text(parts[1])) })
+            (
+                text(parts[0]),
+                if parts[1].is_empty() { Err(text(parts[2])) } else { Ok(text(parts[1])) },
+            )
         };
         let _ = file.set_modified(SystemTime::now());
         let instances = instances.chunks_exact(3).map(instance).collect();
@@ -87,9 +99,18 @@ impl Cache {
 
     pub(super) fn put(&self, key: &[u8], compiled: &Compiled) {
         let instances = compiled.instances.iter().flat_map(|(name, outcome)| {
-            [name.as_str(), outcome.as_ref().map_or("", String::as_str), outcome.as_ref().err().map_or("", String::as_str)]
+            [
+                name.as_str(),
+                outcome.as_ref().map_or("", String::as_str),
+                outcome.as_ref().err().map_or("", String::as_str),
+            ]
         });
-        let parts = [key, &[compiled.is_as_driver_assembles.into()], compiled.cubin(), compiled.ptx.as_bytes()];
+        let parts = [
+            key,
+            &[compiled.is_as_driver_assembles.into()],
+            compiled.cubin(),
+            compiled.ptx.as_bytes(),
+        ];
         let body = join(parts.into_iter().chain(instances.map(str::as_bytes)));
         let unfinished = self.folder.join(format!("new-{}.{EXTENSION}", files::unique_name()));
         let written = files::private_folders()
@@ -105,9 +126,12 @@ impl Cache {
 
     /// Removes the entries that have gone unused for longest.
     fn trim(&self) {
-        let paths = self.folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        let paths =
+            self.folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
         let ours = paths.filter(|path| path.extension().is_some_and(|own| own == EXTENSION));
-        let about = |path: PathBuf| fs::metadata(&path).ok().map(|about| (about.modified().ok(), about.len(), path));
+        let about = |path: PathBuf| {
+            fs::metadata(&path).ok().map(|about| (about.modified().ok(), about.len(), path))
+        };
         let mut entries: Vec<_> = ours.filter_map(about).collect();
         entries.sort_unstable_by(|a, b| b.cmp(a));
         let mut bytes = 0;
@@ -126,12 +150,16 @@ mod tests {
     use super::*;
 
     fn compiled(cubin: &[u8]) -> Compiled {
-        let instances = vec![("k<int>".into(), Ok("_Z1k".into())), ("k<no>".into(), Err("why".into()))];
+        let instances =
+            vec![("k<int>".into(), Ok("_Z1k".into())), ("k<no>".into(), Err("why".into()))];
         Compiled::new(cubin, "code\n".into(), true, instances)
     }
 
     fn new_cache() -> Cache {
-        Cache { folder: std::env::temp_dir().join(format!("affinity-{}", files::unique_name())), most_bytes: 2500 }
+        Cache {
+            folder: std::env::temp_dir().join(format!("affinity-{}", files::unique_name())),
+            most_bytes: 2500,
+        }
     }
 
     #[test]

@@ -41,7 +41,9 @@ impl Compiler {
         let headers = Headers::for_nvrtc(functions.version()?, file.as_deref());
         // One folder may lie in another.
         let outermost = headers.folders.iter().filter(|folder| !folder.ends_with("cccl"));
-        let stamp = file.as_ref().and_then(|file| stamp::of_files(outermost.chain([file]).map(|path| &**path)));
+        let stamp = file
+            .as_ref()
+            .and_then(|file| stamp::of_files(outermost.chain([file]).map(|path| &**path)));
         Ok(Self { functions, headers, stamp })
     }
 
@@ -87,7 +89,8 @@ impl Compiler {
         options.extend(self.headers.folders.iter().map(|folder| format!("-I{}", folder.display())));
         let ours = std_headers::for_program(program);
 
-        let entry = Cache::chosen().and_then(|cache| Some((cache, self.key(program, &options, &ours)?)));
+        let entry =
+            Cache::chosen().and_then(|cache| Some((cache, self.key(program, &options, &ours)?)));
         let mut compiled = match entry.as_ref().and_then(|(cache, key)| cache.get(key)) {
             Some(compiled) => compiled,
             None => {
@@ -96,22 +99,40 @@ impl Compiler {
                 compiled
             }
         };
-        compiled.is_as_driver_assembles &= compiled.cubin().is_empty() || versions::is_drivers(self.functions.version()?);
+        compiled.is_as_driver_assembles &=
+            compiled.cubin().is_empty() || versions::is_drivers(self.functions.version()?);
         Ok(compiled)
     }
 
     /// All that affects the output.
-    fn key(&self, program: &Program<'_>, options: &[String], ours: &[(&str, &str)]) -> Option<Vec<u8>> {
+    fn key(
+        &self,
+        program: &Program<'_>,
+        options: &[String],
+        ours: &[(&str, &str)],
+    ) -> Option<Vec<u8>> {
         let stamps = (env!("CARGO_PKG_VERSION"), self.stamp?, stamp::of_includes(program)?);
         let counts = format!("{stamps:?} {} {}", options.len(), program.instances.len());
         let files = [program.main].into_iter().chain(program.headers.iter().chain(ours).copied());
         let words = options.iter().map(String::as_str).chain(program.instances.iter().copied());
-        Some(cache::join([&*counts].into_iter().chain(words).chain(files.flat_map(<[_; 2]>::from)).map(str::as_bytes)))
+        Some(cache::join(
+            [&*counts]
+                .into_iter()
+                .chain(words)
+                .chain(files.flat_map(<[_; 2]>::from))
+                .map(str::as_bytes),
+        ))
     }
 
-    fn run(&'static self, program: &Program<'_>, mut options: Vec<String>, mut ours: Vec<(&str, &str)>) -> Result<Compiled> {
+    fn run(
+        &'static self,
+        program: &Program<'_>,
+        mut options: Vec<String>,
+        mut ours: Vec<(&str, &str)>,
+    ) -> Result<Compiled> {
         let is_old = self.headers.version.is_some_and(|version| version < folder::NEEDLESS_FROM);
-        let of_cpp: Vec<_> = ours.extract_if(.., |(name, _)| is_old && !name.contains('.')).collect();
+        let of_cpp: Vec<_> =
+            ours.extract_if(.., |(name, _)| is_old && !name.contains('.')).collect();
         let folder = is_old.then(|| Folder::with(&of_cpp)).transpose()?;
         options.extend(folder.iter().map(|folder| format!("-I{}", folder.0.display())));
         let headers = [program.headers, &ours].concat();
@@ -122,7 +143,11 @@ impl Compiler {
             let unit = Unit::new(&self.functions, program.main, &headers)?;
             let Err(log) = unit.compile(&options, &wanted)? else { break unit };
             let before = wanted.len();
-            wanted.retain(|&name| complaints(&log, name).map(|why| instances.push((name.to_owned(), Err(why)))).is_none());
+            wanted.retain(|&name| {
+                complaints(&log, name)
+                    .map(|why| instances.push((name.to_owned(), Err(why))))
+                    .is_none()
+            });
             if redeclares_int64(&log) && options.iter().all(|option| option != LONG_LONG) {
                 options.push(LONG_LONG.to_owned());
             } else if wanted.len() == before {
@@ -132,10 +157,18 @@ impl Compiler {
         for name in wanted {
             instances.push((name.to_owned(), Ok(unit.symbol(name)?)));
         }
-        let steers_assembler =
-            |option: &&str| ["ptxas", "fmad", "maxrregcount", "-G", "debug"].iter().any(|word| option.contains(word));
+        let steers_assembler = |option: &&str| {
+            ["ptxas", "fmad", "maxrregcount", "-G", "debug"]
+                .iter()
+                .any(|word| option.contains(word))
+        };
         let cubin = unit.cubin()?;
-        Ok(Compiled::new(&cubin, unit.ptx()?, cubin.is_empty() || !program.options.iter().any(steers_assembler), instances))
+        Ok(Compiled::new(
+            &cubin,
+            unit.ptx()?,
+            cubin.is_empty() || !program.options.iter().any(steers_assembler),
+            instances,
+        ))
     }
 }
 
@@ -168,6 +201,16 @@ mod tests {
                 assert!(built.unwrap().ptx.contains(".entry uses"));
             }
         }
+    }
+
+    #[test]
+    #[ignore = "needs NVRTC"]
+    fn a_probe_tells_the_size_of_structs_behind_pointers() {
+        let source = "struct A { int a[3]; }; struct Unknown; __global__ void k(const A*, A* __restrict__, int*, float4*, void*, Unknown*, A, A(*)[2], void(*)()) {}";
+        let built = build(source, &[&crate::nvrtc::elements::probe("k")]).unwrap();
+        let sizes: Vec<_> =
+            crate::nvrtc::elements::sizes(built.instances[0].1.as_ref().unwrap()).collect();
+        assert_eq!(sizes, [12, 12, 0, 0, 0, 0, 0, 0, 0]);
     }
 
     #[test]

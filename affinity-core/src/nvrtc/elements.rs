@@ -13,5 +13,8 @@ pub(crate) fn is_probe(symbol: &str) -> bool {
 
 /// For each parameter, from such a symbol. It is 0 for one that points to no struct.
 pub(crate) fn sizes(symbol: &str) -> impl Iterator<Item = usize> {
-    symbol.split("Ly").skip(1).map(|rest| rest.split('E').next().and_then(|digits| digits.parse().ok()).unwrap_or(0))
+    symbol
+        .split("Ly")
+        .skip(1)
+        .map(|rest| rest.split('E').next().and_then(|digits| digits.parse().ok()).unwrap_or(0))
 }

@@ -18,7 +18,10 @@ impl Folder {
         let path = std::env::temp_dir().join(format!("affinity-{}", files::unique_name()));
         let made = files::private_folders().create(&path).map(|()| Self(path.clone()));
         let filled = made.and_then(|folder| {
-            headers.iter().try_for_each(|(name, text)| fs::write(path.join(name), text)).map(|()| folder)
+            headers
+                .iter()
+                .try_for_each(|(name, text)| fs::write(path.join(name), text))
+                .map(|()| folder)
         });
         filled.map_err(|why| {
             let message = format!(

@@ -18,7 +18,13 @@ pub(super) fn redeclares_int64(log: &str) -> bool {
 }
 
 pub(super) fn does_not_compile(log: &str) -> Error {
-    let needs_nvcc = ["host function", "__host__ function", "kernel launch", "cannot open source file", "Unresolved extern"];
+    let needs_nvcc = [
+        "host function",
+        "__host__ function",
+        "kernel launch",
+        "cannot open source file",
+        "Unresolved extern",
+    ];
     let hint = if needs_nvcc.iter().any(|sign| log.contains(sign)) {
         "\nNVRTC takes no host code, which is left out only of a source that is checked, and it finds the toolkit's headers through CUDA_HOME"
     } else {

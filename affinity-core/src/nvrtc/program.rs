@@ -23,7 +23,10 @@ impl Program<'_> {
     pub(super) fn folders(&self) -> impl Iterator<Item = &Path> {
         let names = ["-I", "--include-path"];
         self.options.iter().enumerate().filter_map(move |(at, option)| {
-            let joined = names.iter().find_map(|name| option.strip_prefix(name))?.trim_start_matches([' ', '=']);
+            let joined = names
+                .iter()
+                .find_map(|name| option.strip_prefix(name))?
+                .trim_start_matches([' ', '=']);
             Some(Path::new(if joined.is_empty() { *self.options.get(at + 1)? } else { joined }))
         })
     }

@@ -34,13 +34,22 @@ pub(super) fn of_files<'a>(roots: impl IntoIterator<Item = &'a Path>) -> Option<
 /// The same for what a program may include from outside the toolkit. `None` if that is not known, or it tells the time.
 pub(super) fn of_includes(program: &Program<'_>) -> Option<u64> {
     let is_unknown = |line: &str| {
-        let operand = line.trim_start().strip_prefix('#').and_then(|rest| rest.trim_start().strip_prefix("include"));
-        let Some(name) = operand.and_then(|operand| operand.split(['"', '<', '>']).nth(1)) else { return false };
+        let operand = line
+            .trim_start()
+            .strip_prefix('#')
+            .and_then(|rest| rest.trim_start().strip_prefix("include"));
+        let Some(name) = operand.and_then(|operand| operand.split(['"', '<', '>']).nth(1)) else {
+            return false;
+        };
         let (path, beside) = (Path::new(name), Path::new(program.main.0).with_file_name(name));
-        let leaves_its_folder = path.components().any(|part| !matches!(part, Component::Normal(_) | Component::CurDir));
-        program.headers.iter().all(|header| header.0 != name) && (leaves_its_folder || path.is_file() || beside.is_file())
+        let leaves_its_folder =
+            path.components().any(|part| !matches!(part, Component::Normal(_) | Component::CurDir));
+        program.headers.iter().all(|header| header.0 != name)
+            && (leaves_its_folder || path.is_file() || beside.is_file())
     };
-    let varies = |text: &str| text.contains("__TIME__") || text.contains("__DATE__") || text.lines().any(is_unknown);
+    let varies = |text: &str| {
+        text.contains("__TIME__") || text.contains("__DATE__") || text.lines().any(is_unknown)
+    };
     if program.texts().any(varies) || program.has_option(["-include", "--pre-include"]) {
         return None;
     }

@@ -150,7 +150,8 @@ impl Effects {
             let all: Vec<_> = instructions(body).collect();
             let contents = contents(&all, buffers, variables);
             let read: BTreeSet<_> = all.iter().flat_map(|one| words(one.sides().1)).collect();
-            effects.syncs_grid |= body.contains("%envreg1") && all.iter().any(|one| one.name() == "trap");
+            effects.syncs_grid |=
+                body.contains("%envreg1") && all.iter().any(|one| one.name() == "trap");
             let any_of = |names: &mut dyn Iterator<Item = &str>| {
                 names.filter_map(|name| contents.get(name)).fold(0, |all, one| all | one)
             };

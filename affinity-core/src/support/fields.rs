@@ -50,13 +50,21 @@ pub struct CField {
 
 impl Field {
     /// A `T`, with the `inner` fields if those are known.
-    pub const fn value<T>(name: &'static str, offset: usize, number: Number, inner: &'static [Field]) -> Self {
+    pub const fn value<T>(
+        name: &'static str,
+        offset: usize,
+        number: Number,
+        inner: &'static [Field],
+    ) -> Self {
         Self { name, offset, bytes: size_of::<T>(), number, inner, buffer: None }
     }
 
     /// The address of a buffer of `T`s.
     pub const fn buffer<T>(name: &'static str, offset: usize, number: Number, write: bool) -> Self {
-        Self { buffer: Some((size_of::<T>(), write)), ..Self::value::<u64>(name, offset, number, &[]) }
+        Self {
+            buffer: Some((size_of::<T>(), write)),
+            ..Self::value::<u64>(name, offset, number, &[])
+        }
     }
 
     /// Whether nothing is known of it but its size.
@@ -80,9 +88,15 @@ impl Field {
             let Some(own) = self.leaf_at(at) else { return wanted.rule.takes_any_number() };
             let is_within = wanted.offset <= own.offset && own.offset + own.bytes <= end;
             let fits = match (own.buffer, wanted.pointee) {
-                (Some((bytes, write)), Some((rule, is_written))) => is_within && rule.accepts(own.number, bytes) && (write || !is_written),
+                (Some((bytes, write)), Some((rule, is_written))) => {
+                    is_within && rule.accepts(own.number, bytes) && (write || !is_written)
+                }
                 (Some(_), None) => is_within && wanted.bytes > own.bytes,
-                (None, _) => wanted.rule.takes_any_number() || (is_within || !own.is_opaque()) && wanted.rule.accepts(own.number, own.bytes),
+                (None, _) => {
+                    wanted.rule.takes_any_number()
+                        || (is_within || !own.is_opaque())
+                            && wanted.rule.accepts(own.number, own.bytes)
+                }
             };
             if !fits || self.is_swapped(own.name, wanted.name, all) {
                 return false;

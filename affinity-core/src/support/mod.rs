@@ -25,8 +25,9 @@ pub use crate::device::scope::Scope;
 pub use crate::device::tagged::{Tagged, erase, retag};
 pub use crate::device::value::Plain;
 pub use crate::kernel::{
-    Arg, Global, HasOtherUses, HoldsBuffers, HostArgs, Kernel, Launcher, Module, NativeCall, Packed, Param, Returned,
-    Source, call_launcher, host_struct, launch, max_blocks, raw_function, refuse_large,
+    Arg, Global, HasOtherUses, HoldsBuffers, HostArgs, Kernel, Launcher, Module, NativeCall,
+    Packed, Param, Returned, Source, call_launcher, host_struct, launch, max_blocks, raw_function,
+    refuse_large,
 };
 #[cfg(feature = "nccl")]
 pub use crate::mesh::argument::{

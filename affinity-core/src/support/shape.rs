@@ -88,7 +88,8 @@ impl Rule {
 
     /// Whether a type of `bytes` that is made of `number` is among them.
     pub const fn accepts(self, number: Number, bytes: usize) -> bool {
-        let fits = if self.is_element { bytes.is_multiple_of(self.bytes) } else { bytes == self.bytes };
+        let fits =
+            if self.is_element { bytes.is_multiple_of(self.bytes) } else { bytes == self.bytes };
         fits && (self.numbers.is_empty() || is_among(number, self.numbers))
     }
 

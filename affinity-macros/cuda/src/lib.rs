@@ -80,7 +80,12 @@ impl Unit {
                 files.add(None, "source.cu".into(), &text)?
             }
         };
-        let source = Source { files, spellings: Spellings::new(), has_unknown_options, has_host_header: false };
+        let source = Source {
+            files,
+            spellings: Spellings::new(),
+            has_unknown_options,
+            has_host_header: false,
+        };
         let mut unit = Self {
             source,
             tables: Vec::new(),
@@ -104,7 +109,8 @@ impl Unit {
             && tokens <= limits::TOKENS
         {
             let mut input = Preprocessor::new(&mut self.source, configuration, &[PREAMBLE, MAIN])?;
-            let scanned = scan(&mut input, &mut self.outline, self.tables.is_empty(), lists_launchers);
+            let scanned =
+                scan(&mut input, &mut self.outline, self.tables.is_empty(), lists_launchers);
             tokens += input.tokens;
             let outcomes = std::mem::take(&mut input.outcomes);
             match scanned {

@@ -5,7 +5,9 @@ use std::rc::Rc;
 
 use super::declarations::head::{has, position};
 use super::declarations::table::{Entity, Kernel, Table, What};
-use super::declarations::types::{self, Form, Layout, Leaf, Meaning, Misfit, Resolver, Segment, Site, Type};
+use super::declarations::types::{
+    self, Form, Layout, Leaf, Meaning, Misfit, Resolver, Segment, Site, Type,
+};
 use super::lex::lex;
 use super::token::{Place, Token, items, split_value, sym};
 use super::{Unit, limits};

@@ -3,7 +3,9 @@
 use proc_macro2::{Group, Ident, Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::ext::IdentExt;
-use syn::{Attribute, Expr, GenericArgument, Generics, Lifetime, PathArguments, Token, Type, Visibility};
+use syn::{
+    Attribute, Expr, GenericArgument, Generics, Lifetime, PathArguments, Token, Type, Visibility,
+};
 
 use super::kind::Kind;
 use crate::syntax::{bare_type, mention};
@@ -96,7 +98,12 @@ pub struct Waived {
 
 impl Waived {
     pub fn and(self, other: Self) -> Self {
-        Self { constness: self.constness || other.constness, sign: self.sign || other.sign, name: self.name || other.name, ty: self.ty || other.ty }
+        Self {
+            constness: self.constness || other.constness,
+            sign: self.sign || other.sign,
+            name: self.name || other.name,
+            ty: self.ty || other.ty,
+        }
     }
 }
 
@@ -169,7 +176,8 @@ impl Param {
 pub fn struct_on(ty: &Type, lifetime: &str, device: &TokenStream) -> Type {
     let mut ty = bare_type(ty).clone();
     if let Type::Path(path) = &mut ty
-        && let Some(PathArguments::AngleBracketed(list)) = path.path.segments.last_mut().map(|last| &mut last.arguments)
+        && let Some(PathArguments::AngleBracketed(list)) =
+            path.path.segments.last_mut().map(|last| &mut last.arguments)
     {
         for argument in &mut list.args {
             match argument {

@@ -8,6 +8,8 @@
 use affinity_core::kernels;
 
 #[derive(Clone, Copy)]
+#[derive(affinity_core::KernelStruct)]
+#[repr(C)]
 struct Shape {
     rows: u32,
     columns: u32,
@@ -22,10 +24,9 @@ unsafe extern "C" {
 
 fn main() {}
 
-// Fix: give the struct C's layout and derive `Pod`.
+// Fix: derive `Pod`.
 //
 // -#[derive(Clone, Copy)]
-// +#[repr(C)]
 // +#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 //
 //      fn clear(shape: Shape, y: &mut [f32]) {

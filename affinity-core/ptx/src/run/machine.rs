@@ -47,7 +47,9 @@ impl<'a> Machine<'a> {
             if argument.field.is_none() {
                 whole = ranges.next().cloned().unwrap_or_default();
             }
-            let range = argument.field.map_or(whole.clone(), |offset| whole.start + offset..whole.start + offset + 8);
+            let range = argument
+                .field
+                .map_or(whole.clone(), |offset| whole.start + offset..whole.start + offset + 8);
             if range.end > whole.end {
                 return Err(format!("has no room for an address in `{}`", argument.name));
             }

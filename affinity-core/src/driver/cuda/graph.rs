@@ -105,7 +105,8 @@ impl Cuda {
         unsafe {
             match *node {
                 Node::Launch(ref launch) => {
-                    let node = answer!(self.cuGraphAddKernelNode(graph, null(), 0, &kernel(launch)))?;
+                    let node =
+                        answer!(self.cuGraphAddKernelNode(graph, null(), 0, &kernel(launch)))?;
                     self.set_mode(node, launch.mode).map(|()| node)
                 }
                 Node::Copy(copy) => {

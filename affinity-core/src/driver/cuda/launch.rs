@@ -13,7 +13,10 @@ const PORTABLE: usize = 8;
 
 /// Lends the attributes of a mode.
 fn with_attributes<R>(mode: Mode, body: impl FnOnce(&[Attribute]) -> R) -> R {
-    let attribute = |id, numbers: [u8; 3]| Attribute { id, value: Value(std::array::from_fn(|at| numbers.get(at).map_or(0, |&number| number.into()))) };
+    let attribute = |id, numbers: [u8; 3]| Attribute {
+        id,
+        value: Value(std::array::from_fn(|at| numbers.get(at).map_or(0, |&number| number.into()))),
+    };
     let both = [attribute(COOPERATIVE, [1, 0, 0]), attribute(CLUSTER_DIMENSION, mode.cluster)];
     body(&both[usize::from(!mode.is_cooperative)..1 + usize::from(mode.blocks_in_cluster() > 1)])
 }
@@ -29,16 +32,24 @@ fn with_config<R>(launch: &Launch<'_>, stream: RawStream, body: impl FnOnce(&Con
 /// Each `unsafe` function asks for the seam's contract.
 impl Cuda {
     #[cold]
-    pub(super) unsafe fn launch_in_mode(&self, launch: &Launch<'_>, stream: RawStream) -> Result<()> {
+    pub(super) unsafe fn launch_in_mode(
+        &self,
+        launch: &Launch<'_>,
+        stream: RawStream,
+    ) -> Result<()> {
         let parameters = launch.parameters.as_ptr().cast_mut().cast();
         // SAFETY: the driver only reads the description, and the parameters are the kernel's.
-        with_config(launch, stream, |config| unsafe { call!(self.cuLaunchKernelEx(config, launch.function, parameters, null_mut())) })
+        with_config(launch, stream, |config| unsafe {
+            call!(self.cuLaunchKernelEx(config, launch.function, parameters, null_mut()))
+        })
     }
 
     pub(super) unsafe fn set_mode(&self, node: RawNode, mode: Mode) -> Result<()> {
         with_attributes(mode, |all| {
             // SAFETY: the node is a live kernel's, and the driver copies the value.
-            all.iter().try_for_each(|Attribute { id, value }| unsafe { call!(self.cuGraphKernelNodeSetAttribute(node, *id, value)) })
+            all.iter().try_for_each(|Attribute { id, value }| unsafe {
+                call!(self.cuGraphKernelNodeSetAttribute(node, *id, value))
+            })
         })
     }
 
@@ -49,7 +60,9 @@ impl Cuda {
             if launch.mode.blocks_in_cluster() > PORTABLE {
                 call!(self.cuFuncSetAttribute(launch.function, ANY_SIZE, 1))?;
             }
-            with_config(launch, RawStream::DEFAULT, |config| answer!(self.cuOccupancyMaxActiveClusters(launch.function, config)))
+            with_config(launch, RawStream::DEFAULT, |config| {
+                answer!(self.cuOccupancyMaxActiveClusters(launch.function, config))
+            })
         }
         .map(|clusters| clusters.unsigned_abs() as usize)
     }

@@ -467,12 +467,14 @@ impl Driver for Sim {
     }
 
     unsafe fn occupancy(&self, _: RawFunction, threads: u32, shared: u32) -> Result<usize> {
-        enter("cuOccupancyMaxActiveBlocksPerMultiprocessor").map(|_| super::kernels::occupancy(threads, shared))
+        enter("cuOccupancyMaxActiveBlocksPerMultiprocessor")
+            .map(|_| super::kernels::occupancy(threads, shared))
     }
 
     unsafe fn max_clusters(&self, launch: &Launch<'_>) -> Result<usize> {
         let each = super::kernels::occupancy(launch.threads.iter().product(), launch.shared);
-        let multiprocessors = self.properties(enter("cuOccupancyMaxActiveClusters")?.1)?.multiprocessors;
+        let gpu = enter("cuOccupancyMaxActiveClusters")?.1;
+        let multiprocessors = self.properties(gpu)?.multiprocessors;
         Ok(each * multiprocessors / launch.mode.blocks_in_cluster())
     }
 

@@ -22,7 +22,12 @@ impl Given {
     /// Each argument followed by its fields, and the memory of those that are buffers.
     pub(super) fn all<const N: usize>(args: &[Arg<'_, N>]) -> (Vec<Self>, Vec<Access>) {
         let buffer = |arg: &Arg<'_, N>| arg.elements().map(|len| (arg.usage().access(), len));
-        let given = |param, field, arg: &Arg<'_, N>| Self { value: arg.value.into(), buffer: buffer(arg), param, field };
+        let given = |param, field, arg: &Arg<'_, N>| Self {
+            value: arg.value.into(),
+            buffer: buffer(arg),
+            param,
+            field,
+        };
         let mut all = Vec::new();
         for (param, arg) in args.iter().enumerate() {
             all.push(given(param, None, arg));

@@ -46,7 +46,12 @@ impl Launch {
                 Argument::buffer
             };
             let address = bytemuck::pod_read_unaligned(&given.value);
-            let buffer = buffer(param.name, address, bytes, if given.field.is_some() { given.element() } else { param.element });
+            let buffer = buffer(
+                param.name,
+                address,
+                bytes,
+                if given.field.is_some() { given.element() } else { param.element },
+            );
             given.field.into_iter().fold(buffer, Argument::in_struct)
         });
         let (arguments, mut output): (Vec<_>, _) = (arguments.collect(), String::new());

@@ -128,7 +128,11 @@ impl Kernel {
         checks.instruction_limit = instruction_limit()?.unwrap_or(checks.instruction_limit);
         let buffers = given.iter().filter_map(|given| {
             let param = &params[given.param];
-            let (data, element) = if given.field.is_some() { ("", given.element()) } else { (param.data(), param.element) };
+            let (data, element) = if given.field.is_some() {
+                ("", given.element())
+            } else {
+                (param.data(), param.element)
+            };
             Some(given.buffer?.0.write.then_some((param.name, data, element)))
         });
         let variables = globals.found.iter().filter(|found| found.memory.is_ok());

@@ -12,7 +12,7 @@ template <class T> auto element(const volatile T*, int) -> Size<(__is_class(T) |
 AFFINITY_VECTOR(__half2) AFFINITY_VECTOR(__nv_bfloat162) AFFINITY_VECTORS(float) AFFINITY_VECTORS(double)
 AFFINITY_VECTORS(char) AFFINITY_VECTORS(short) AFFINITY_VECTORS(int) AFFINITY_VECTORS(long) AFFINITY_VECTORS(longlong)
 AFFINITY_VECTORS(uchar) AFFINITY_VECTORS(ushort) AFFINITY_VECTORS(uint) AFFINITY_VECTORS(ulong) AFFINITY_VECTORS(ulonglong)
-template <class T> Size<0> element(const T&, long);
+Size<0> element(...);
 template <class T> const T& value();
 template <class T> struct Parameter { typedef Size<0> size; };
 template <class T> struct Parameter<T*> { typedef decltype(element(value<T*>(), 0)) size; };

@@ -10,14 +10,24 @@ pub(super) const IMPLICIT: &str = "affinity/implicit.h";
 /// A C++ header that the toolkit's libcu++ has, with its names made visible in `std`.
 macro_rules! from_libcudacxx {
     ($name:literal) => {
-        (&[$name], concat!("#pragma once\n#include <cuda/std/", $name, ">\nnamespace std { using namespace ::cuda::std; }\n"))
+        (
+            &[$name],
+            concat!(
+                "#pragma once\n#include <cuda/std/",
+                $name,
+                ">\nnamespace std { using namespace ::cuda::std; }\n"
+            ),
+        )
     };
 }
 
 /// A header of the toolkit's that declares a `uint64_t` of its own under NVRTC. With the dot, its name is not ours.
 macro_rules! as_under_nvcc {
     ($name:literal) => {
-        (&[$name], concat!("#undef __CUDACC_RTC__\n#include <./", $name, ">\n#define __CUDACC_RTC__ 1\n"))
+        (
+            &[$name],
+            concat!("#undef __CUDACC_RTC__\n#include <./", $name, ">\n#define __CUDACC_RTC__ 1\n"),
+        )
     };
 }
 
@@ -26,14 +36,27 @@ const HEADERS: &[(&[&str], &str)] = &[
     (&[IMPLICIT], include_str!("implicit.h")),
     (&["affinity/elements.h"], include_str!("elements.h")),
     (&["affinity/host.h"], include_str!("host.h")),
-    (&["affinity/stdint.h", "stdint.h", "cstdint", "inttypes.h", "cinttypes"], include_str!("stdint.h")),
+    (
+        &["affinity/stdint.h", "stdint.h", "cstdint", "inttypes.h", "cinttypes"],
+        include_str!("stdint.h"),
+    ),
     (&["affinity/limits.h", "limits.h", "climits"], include_str!("limits.h")),
     (&["affinity/math.h", "math.h", "cmath"], include_str!("math.h")),
     (&["float.h", "cfloat"], include_str!("float.h")),
     (&["algorithm"], include_str!("algorithm.h")),
     // NVRTC has built in what a kernel can use of these, apart from their names in `std`.
     (
-        &["affinity/stddef.h", "stddef.h", "cstddef", "stdio.h", "cstdio", "stdlib.h", "cstdlib", "string.h", "cstring"],
+        &[
+            "affinity/stddef.h",
+            "stddef.h",
+            "cstddef",
+            "stdio.h",
+            "cstdio",
+            "stdlib.h",
+            "cstdlib",
+            "string.h",
+            "cstring",
+        ],
         include_str!("stddef.h"),
     ),
     (&["assert.h", "cassert", "stdbool.h", "initializer_list", "new"], ""),
@@ -61,7 +84,8 @@ pub(super) fn names() -> impl Iterator<Item = &'static str> {
 pub(super) fn for_program(program: &Program<'_>) -> Vec<(&'static str, &'static str)> {
     let is_brought = |name: &str| {
         program.headers.iter().any(|header| header.0 == name)
-            || !name.starts_with("cu") && program.folders().any(|folder: &Path| folder.join(name).is_file())
+            || !name.starts_with("cu")
+                && program.folders().any(|folder: &Path| folder.join(name).is_file())
     };
     all().filter(|(name, _)| !is_brought(name)).collect()
 }
@@ -75,9 +99,17 @@ pub(super) fn options(program: &Program<'_>) -> Vec<String> {
         ("__aarch64__", cfg!(all(target_os = "linux", target_arch = "aarch64"))),
         // Those headers take longer to compile than most kernels.
         ("AFFINITY_NAMES_STD", has("std::") || has("namespace std")),
-        ("AFFINITY_NAMES_RUNTIME", ["cudaGridDep", "cudaTrigger", "cudaStream_t", "cudaError", "cudaEvent_t"].into_iter().any(has)),
+        (
+            "AFFINITY_NAMES_RUNTIME",
+            ["cudaGridDep", "cudaTrigger", "cudaStream_t", "cudaError", "cudaEvent_t"]
+                .into_iter()
+                .any(has),
+        ),
         ("AFFINITY_DECLARES_POW", has("void pow")),
     ];
-    let defined = macros.into_iter().filter(|(_, is_defined)| *is_defined).map(|(name, _)| format!("-D{name}"));
+    let defined = macros
+        .into_iter()
+        .filter(|(_, is_defined)| *is_defined)
+        .map(|(name, _)| format!("-D{name}"));
     defined.chain([format!("--pre-include={IMPLICIT}")]).collect()
 }

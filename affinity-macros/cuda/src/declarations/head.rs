@@ -55,7 +55,10 @@ pub fn alignments(tokens: &[Token]) -> Option<Vec<Vec<Token>>> {
             (sym::ALIGN | sym::ALIGNAS | sym::ALIGNED | sym::LONG_ALIGNED, sym::OPEN) => {
                 all.push(tokens[index + 2..closing(tokens, index + 1)?].to_vec());
             }
-            (sym::ALIGNED | sym::LONG_ALIGNED | sym::PACKED | sym::LONG_PACKED, sym::CLOSE | sym::COMMA | sym::END_BRACKET)
+            (
+                sym::ALIGNED | sym::LONG_ALIGNED | sym::PACKED | sym::LONG_PACKED,
+                sym::CLOSE | sym::COMMA | sym::END_BRACKET,
+            )
             | (sym::NO_UNIQUE_ADDRESS | sym::DECLSPEC, _) => return None,
             _ => {}
         }

@@ -29,7 +29,7 @@ pub enum Sort {
 pub struct Piece {
     pub sort: Sort,
     pub names: Vec<Sym>,
-    /// It is found through the types among `names`: an operator, or a specialization.
+    /// It is found through the types among `names`: an operator, or a specialization. The first is its own name.
     pub is_found_by_type: bool,
     pub whole: Option<Extent>,
     /// With a constructor's initializers.
@@ -47,6 +47,8 @@ pub struct Piece {
 #[derive(Default)]
 pub struct Outline {
     pub pieces: Vec<Piece>,
+    /// Each `__device__` on a lambda, which NVRTC refuses and does not need.
+    pub lambda_marks: Vec<Extent>,
     by_extent: BTreeMap<Extent, usize>,
     /// Something is surely the host's, so the source was written for nvcc. NVRTC takes an unmarked function for the device's.
     pub has_host_code: bool,
@@ -69,7 +71,9 @@ impl Outline {
         }
         old.launch = old.launch.or(new.launch);
         let [head, body] = &mut old.produced;
-        for (all, more) in [(&mut old.names, &new.names), (head, &new.produced[0]), (body, &new.produced[1])] {
+        for (all, more) in
+            [(&mut old.names, &new.names), (head, &new.produced[0]), (body, &new.produced[1])]
+        {
             if !all.ends_with(more) {
                 all.extend_from_slice(more);
             }
@@ -133,7 +137,8 @@ fn function_name(tokens: &[Token]) -> Option<(Sym, bool)> {
     }
     let (mut name, mut depth) = (open.checked_sub(1)?, 0_usize);
     while depth > 0 || tokens[name].sym == sym::GREATER {
-        depth = depth + usize::from(tokens[name].sym == sym::GREATER) - usize::from(tokens[name].sym == sym::LESS);
+        depth = depth + usize::from(tokens[name].sym == sym::GREATER)
+            - usize::from(tokens[name].sym == sym::LESS);
         name = name.checked_sub(1)?;
     }
     let is_qualified = matches!(sym_at(tokens, name.wrapping_sub(1)), sym::SCOPE | sym::TILDE);
@@ -142,7 +147,10 @@ fn function_name(tokens: &[Token]) -> Option<(Sym, bool)> {
 
 /// What a declaration in a namespace is: its sort, its names, and whether it is found by type. `entities` are those that
 /// it has added there.
-pub fn classify<'a>(tokens: &[Token], entities: impl Iterator<Item = &'a Entity>) -> (Sort, Vec<Sym>, bool) {
+pub fn classify<'a>(
+    tokens: &[Token],
+    entities: impl Iterator<Item = &'a Entity>,
+) -> (Sort, Vec<Sym>, bool) {
     let head = Head::new(tokens);
     let marks = Marks::of(head.tokens);
     if marks.is_device && !marks.is_kernel {
@@ -160,7 +168,10 @@ pub fn classify<'a>(tokens: &[Token], entities: impl Iterator<Item = &'a Entity>
     } else if first == sym::STATIC_ASSERT {
         return (Sort::Assertion, names, false);
     } else if is_specialization {
-        return (Sort::Named, words(&head.tokens[..find(head.tokens, sym::COLON).unwrap_or(head.tokens.len())]), true);
+        names.extend(words(
+            &head.tokens[..find(head.tokens, sym::COLON).unwrap_or(head.tokens.len())],
+        ));
+        return (Sort::Named, names, true);
     } else if !names.is_empty() {
         return (Sort::Named, names, false);
     } else if marks.is_type {
@@ -173,18 +184,27 @@ pub fn classify<'a>(tokens: &[Token], entities: impl Iterator<Item = &'a Entity>
         () => Sort::HostFunction,
     };
     if let Some(at) = marks.operator {
-        return (host(sym_at(head.tokens, at.wrapping_sub(1)) == sym::SCOPE), words(head.tokens), true);
+        return (
+            host(sym_at(head.tokens, at.wrapping_sub(1)) == sym::SCOPE),
+            [vec![sym::OPERATOR], words(head.tokens)].concat(),
+            true,
+        );
     }
     match function_name(head.tokens) {
         Some((sym::VOID, _)) => unknown,
-        Some((name, is_separate)) => (host(is_separate || head.template.is_some_and(<[_]>::is_empty)), vec![name], false),
+        Some((name, is_separate)) => {
+            (host(is_separate || head.template.is_some_and(<[_]>::is_empty)), vec![name], false)
+        }
         None => {
             let each = declarations(head.tokens);
-            names.extend(each.iter().filter_map(|one| Some(declared_name(split_value(one).0)?.sym)));
+            names
+                .extend(each.iter().filter_map(|one| Some(declared_name(split_value(one).0)?.sym)));
             let is_class = matches!(first, sym::STRUCT | sym::CLASS | sym::UNION | sym::ENUM);
             match () {
                 () if names.is_empty() || marks.is_kernel => unknown,
-                () if marks.is_constant || marks.is_constexpr || is_class => (Sort::Named, names, false),
+                () if marks.is_constant || marks.is_constexpr || is_class => {
+                    (Sort::Named, names, false)
+                }
                 () => (Sort::HostVariable, names, false),
             }
         }
@@ -195,7 +215,8 @@ pub fn classify<'a>(tokens: &[Token], entities: impl Iterator<Item = &'a Entity>
 pub fn host_member(tokens: &[Token], class: Option<Sym>) -> Option<Vec<Sym>> {
     let head = Head::new(tokens);
     let marks = Marks::of(head.tokens);
-    if marks.is_kernel || marks.is_device || marks.is_constexpr || marks.is_virtual || marks.is_type {
+    if marks.is_kernel || marks.is_device || marks.is_constexpr || marks.is_virtual || marks.is_type
+    {
         return None;
     }
     if marks.operator.is_some() || has(head.tokens, sym::TILDE) {

@@ -41,7 +41,8 @@ impl Preprocessor<'_> {
             first.spaced = name.spaced;
         }
         let len = tokens.len();
-        let call = Call { start, end: self.last_spot(), is_first: is_first && depth == self.frames.len() };
+        let call =
+            Call { start, end: self.last_spot(), is_first: is_first && depth == self.frames.len() };
         self.push(tokens.into(), 0..len, name.sym, false);
         self.top.call = Some(call);
         self.meaning(name.sym).is_expanding = true;
@@ -220,7 +221,8 @@ impl Preprocessor<'_> {
         let mut tokens = lex(&text, left.at.file, &mut self.source.spellings)
             .map_or_else(|_| vec![*left, *right], |lexed| lexed.tokens);
         for (index, token) in tokens.iter_mut().enumerate() {
-            (token.at, token.index, token.spaced) = (left.at, left.index, left.spaced && index == 0);
+            (token.at, token.index, token.spaced) =
+                (left.at, left.index, left.spaced && index == 0);
         }
         Ok(tokens)
     }

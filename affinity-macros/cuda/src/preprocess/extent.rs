@@ -57,7 +57,11 @@ pub struct Call {
 
 impl Preprocessor<'_> {
     pub(super) fn spot(&self, token: &Token) -> Spot {
-        Spot { file: token.at.file, index: token.index as usize, is_expanded: self.top.owner != sym::NONE }
+        Spot {
+            file: token.at.file,
+            index: token.index as usize,
+            is_expanded: self.top.owner != sym::NONE,
+        }
     }
 
     pub(super) fn last_spot(&self) -> Option<Spot> {
@@ -86,11 +90,17 @@ impl Preprocessor<'_> {
         let frames = std::iter::once(&self.top).chain(self.frames.iter().rev());
         let calls = frames.map_while(|frame| frame.call.filter(|_| frame.next == frame.end)?.end);
         let ends: Vec<_> = std::iter::once(last).chain(calls).collect();
-        starts.iter().rev().find_map(|&start| ends.iter().rev().find_map(|&end| self.between(start, end)))
+        starts
+            .iter()
+            .rev()
+            .find_map(|&start| ends.iter().rev().find_map(|&end| self.between(start, end)))
     }
 
     fn between(&self, first: Spot, last: Spot) -> Option<Extent> {
-        if first.file != last.file || first.index > last.index || first.is_expanded != last.is_expanded {
+        if first.file != last.file
+            || first.index > last.index
+            || first.is_expanded != last.is_expanded
+        {
             return None;
         }
         if first.is_expanded {

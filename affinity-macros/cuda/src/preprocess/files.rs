@@ -195,7 +195,10 @@ impl Files {
 
     /// Each `#include` of a local header, in any branch: its file, the bytes of its operand, and the header. A file that
     /// cannot be read is left for NVRTC to miss, if it takes that branch.
-    pub fn local_includes(&mut self, spellings: &mut Spellings) -> Vec<(usize, Range<usize>, usize)> {
+    pub fn local_includes(
+        &mut self,
+        spellings: &mut Spellings,
+    ) -> Vec<(usize, Range<usize>, usize)> {
         let (mut all, mut file) = (Vec::new(), 0);
         while file < self.all.len() {
             if let Ok(lines) = self.lines(file, spellings) {

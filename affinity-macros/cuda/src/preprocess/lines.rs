@@ -52,7 +52,10 @@ impl Lines {
         let (mut lines, mut open, mut text_start) = (Vec::new(), Vec::<usize>::new(), 0);
         for span in &directives {
             if text_start < span.tokens.start {
-                lines.push((tokens[text_start].at, Line::Text(text_start..span.tokens.start, Cell::new(false))));
+                lines.push((
+                    tokens[text_start].at,
+                    Line::Text(text_start..span.tokens.start, Cell::new(false)),
+                ));
             }
             text_start = span.tokens.end;
             let at = tokens[span.tokens.start].at;
@@ -76,7 +79,10 @@ impl Lines {
             ));
         }
         if text_start < tokens.len() {
-            lines.push((tokens[text_start].at, Line::Text(text_start..tokens.len(), Cell::new(false))));
+            lines.push((
+                tokens[text_start].at,
+                Line::Text(text_start..tokens.len(), Cell::new(false)),
+            ));
         }
         Ok(Self { tokens: tokens.into(), lines, directives, offsets })
     }
@@ -92,7 +98,8 @@ impl Lines {
 fn directive(tokens: &[Token], span: &Span, spellings: &mut Spellings) -> Option<Line> {
     let [hash, name, operand @ ..] = &tokens[span.tokens.clone()] else { return None };
     let (range, first) = (span.tokens.start + 2..span.tokens.end, sym_at(operand, 0));
-    let branch = |test, is_first| Line::Branch { test, is_first, next: 0, is_reached: Cell::new(false) };
+    let branch =
+        |test, is_first| Line::Branch { test, is_first, next: 0, is_reached: Cell::new(false) };
     Some(match spellings.text(name.sym) {
         "define" => match Macro::read(operand, hash.at) {
             Ok(definition) => Line::Define(Rc::new(definition)),

@@ -159,7 +159,8 @@ impl<'a> Preprocessor<'a> {
         owner: Sym,
         is_bounded: bool,
     ) {
-        let frame = Frame { tokens, next: range.start, end: range.end, owner, is_bounded, call: None };
+        let frame =
+            Frame { tokens, next: range.start, end: range.end, owner, is_bounded, call: None };
         self.frames.push(std::mem::replace(&mut self.top, frame));
     }
 

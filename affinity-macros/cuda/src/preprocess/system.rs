@@ -33,13 +33,16 @@ pub fn is_system_header(name: &str) -> bool {
 }
 
 /// The headers that only the host can use, with how the names of their macros begin. A `*` stands for any ending.
-const HOST_HEADERS: [(&str, &str); 13] = [
+const HOST_HEADERS: [(&str, &str); 12] = [
     ("cublas*", "CUBLAS"),
     ("cudnn*", "CUDNN"),
     ("cufft*", "CUFFT"),
     ("cusolver* cusparse*", "CUSOLVER CUSPARSE"),
     ("nccl.h mpi.h omp.h", "NCCL MPI_ OMPI_"),
-    ("nvml.h nvrtc.h nvToolsExt.h nvtx3/* cuda_profiler_api.h cudaProfiler.h cuda_occupancy.h", "NVML NVTX"),
+    (
+        "nvml.h nvrtc.h nvToolsExt.h nvtx3/* cuda_profiler_api.h cudaProfiler.h cuda_occupancy.h",
+        "NVML NVTX",
+    ),
     ("thrust/* cub/device/*", "THRUST_"),
     ("ATen/* c10/* torch/* pybind11/*", "TORCH_ C10_ AT_ PYBIND11"),
     ("endian.h", "BYTE_ORDER BIG_ENDIAN LITTLE_ENDIAN __BYTE_ORDER __BIG_ENDIAN __LITTLE_ENDIAN"),
@@ -50,23 +53,27 @@ const HOST_HEADERS: [(&str, &str); 13] = [
         "_POSIX _SC_ __GLIBC CLOCK MAP_ O_ PATH_MAX",
     ),
     ("immintrin.h x86intrin.h emmintrin.h xmmintrin.h arm_neon.h", "_MM_"),
-    (
-        "any atomic bitset cctype chrono clocale complex condition_variable cstdarg ctime cwchar deque exception \
-         execution filesystem forward_list fstream functional future iomanip ios iosfwd iostream istream iterator list \
-         locale map memory mutex numeric optional ostream queue random regex set shared_mutex sstream stack stdexcept \
-         string string_view system_error thread typeindex typeinfo unordered_map unordered_set variant vector",
-        "__cpp_lib __GLIBCXX _GLIBCXX_RELEASE _GLIBCXX_USE _LIBCPP_VERSION",
-    ),
 ];
+
+/// The headers of C++ that the load supplies, and how the names of the others' macros begin.
+const SUPPLIED: &str = "algorithm array cassert cfloat cinttypes climits cmath cstddef cstdint cstdio cstdlib cstring \
+    initializer_list limits new tuple type_traits utility";
+const OF_CPP: &str = "__cpp_lib __GLIBCXX _GLIBCXX_RELEASE _GLIBCXX_USE _LIBCPP_VERSION";
 
 /// If only the host can use a header, how the names of its macros begin.
 pub fn host_macros(name: &str) -> Option<&'static str> {
     let is_among = |names: &str| {
-        names.split(' ').any(|known| known.strip_suffix('*').map_or(known == name, |start| name.starts_with(start)))
+        names.split(' ').any(|known| {
+            known.strip_suffix('*').map_or(known == name, |start| name.starts_with(start))
+        })
     };
     // Kernels use these parts of Thrust and of the libraries' folders.
-    let is_device = is_among("thrust/complex.h thrust/functional.h thrust/pair.h thrust/tuple.h cublasdx* cufftdx* cusolverdx*");
-    HOST_HEADERS.iter().find(|(names, _)| !is_device && is_among(names)).map(|row| row.1)
+    let is_device = is_among(
+        "thrust/complex.h thrust/functional.h thrust/pair.h thrust/tuple.h cublasdx* cufftdx* cusolverdx*",
+    );
+    let listed =
+        HOST_HEADERS.iter().find(|(names, _)| !is_device && is_among(names)).map(|row| row.1);
+    listed.or_else(|| (!name.contains(['.', '/']) && !is_among(SUPPLIED)).then_some(OF_CPP))
 }
 
 /// The values that a macro of the compiler's can have, the likeliest first, if it is always defined.

@@ -18,7 +18,8 @@ enum Fate {
 }
 
 /// The members that the toolkit's templates look for.
-const SOUGHT: [&str; 9] = ["begin", "end", "rbegin", "rend", "size", "empty", "data", "swap", "get"];
+const SOUGHT: [&str; 9] =
+    ["begin", "end", "rbegin", "rend", "size", "empty", "data", "swap", "get"];
 
 /// What kernels use of Thrust's headers that NVRTC can read.
 const OF_DEVICE_THRUST: &str = "complex pair tuple make_pair make_tuple get plus minus multiplies maximum minimum less greater";
@@ -40,7 +41,12 @@ pub struct Reach<'a> {
 
 impl<'a> Reach<'a> {
     /// `named` are the tokens of the kernels' names.
-    pub fn find(source: &'a Source, outline: &'a Outline, named: &[Token], [keeps_all_kernels, is_cut_short]: [bool; 2]) -> Self {
+    pub fn find(
+        source: &'a Source,
+        outline: &'a Outline,
+        named: &[Token],
+        [keeps_all_kernels, is_cut_short]: [bool; 2],
+    ) -> Self {
         let pieces = &*outline.pieces;
         let is_for_nvcc = outline.has_host_code || source.has_host_header;
         let mut reach = Self {
@@ -55,11 +61,20 @@ impl<'a> Reach<'a> {
             thrust: None,
             device_wide: None,
         };
-        let may_be_host = |piece: &Piece| !piece.is_member && piece.sort != Sort::Instantiation && piece.sort <= Sort::HostFunction;
+        let may_be_host = |piece: &Piece| {
+            !piece.is_member
+                && piece.sort != Sort::Instantiation
+                && piece.sort <= Sort::HostFunction
+        };
         if is_for_nvcc || pieces.iter().any(may_be_host) {
             reach.follow(named, keeps_all_kernels, is_cut_short);
         }
-        if !is_for_nvcc && pieces.iter().zip(&reach.fates).all(|(piece, &fate)| !may_be_host(piece) || fate == Fate::Kept) {
+        if !is_for_nvcc
+            && pieces
+                .iter()
+                .zip(&reach.fates)
+                .all(|(piece, &fate)| !may_be_host(piece) || fate == Fate::Kept)
+        {
             reach.fates.fill(Fate::Kept);
         }
         reach
@@ -67,7 +82,9 @@ impl<'a> Reach<'a> {
 
     fn follow(&mut self, named: &[Token], keeps_all_kernels: bool, is_cut_short: bool) {
         let (source, pieces) = (self.source, self.pieces);
-        for (_, line) in source.files.all.iter().flat_map(|file| &file.lines).flat_map(|lines| &lines.lines) {
+        for (_, line) in
+            source.files.all.iter().flat_map(|file| &file.lines).flat_map(|lines| &lines.lines)
+        {
             if let Line::Define(definition) = line {
                 self.macros.entry(definition.name).or_default().push(&definition.body);
             }
@@ -76,20 +93,37 @@ impl<'a> Reach<'a> {
         self.drain();
         let is_declared = self.is_named.clone();
         let mut is_type = vec![false; is_declared.len()];
-        for piece in pieces.iter().filter(|piece| piece.sort == Sort::Named && !piece.is_found_by_type) {
+        for piece in
+            pieces.iter().filter(|piece| piece.sort == Sort::Named && !piece.is_found_by_type)
+        {
             piece.names.iter().for_each(|&name| is_type[name as usize] = true);
         }
-        let kernels = pieces.iter().filter(|piece| piece.sort == Sort::Kernel).flat_map(|piece| &piece.names);
+        let kernels =
+            pieces.iter().filter(|piece| piece.sort == Sort::Kernel).flat_map(|piece| &piece.names);
         let kernels: Vec<_> = kernels.filter(|&&name| is_declared[name as usize]).collect();
         for (index, piece) in pieces.iter().enumerate().filter(|(_, piece)| !piece.is_member) {
-            let names: Vec<_> = piece.names.iter().copied().filter(|&name| !piece.is_found_by_type || is_type[name as usize]).collect();
+            let names: Vec<_> = match &piece.names[..] {
+                [own, ..] if piece.is_found_by_type && is_type[*own as usize] => vec![*own],
+                names => names
+                    .iter()
+                    .copied()
+                    .filter(|&name| !piece.is_found_by_type || is_type[name as usize])
+                    .collect(),
+            };
             match piece.sort {
                 _ if piece.whole.is_none() => self.keep(index),
-                Sort::Kernel | Sort::Instantiation if keeps_all_kernels && self.has(piece, sym::GLOBAL) => self.keep(index),
+                Sort::Kernel | Sort::Instantiation
+                    if keeps_all_kernels && self.has(piece, sym::GLOBAL) =>
+                {
+                    self.keep(index)
+                }
                 Sort::Instantiation | Sort::Assertion => {}
                 Sort::HostVariable | Sort::HostDefinition if self.is_for_nvcc => {}
                 // A launcher that is named like its kernel would make the name ambiguous.
-                Sort::HostFunction if self.is_for_nvcc && !piece.is_found_by_type && kernels.contains(&&names[0]) => {}
+                Sort::HostFunction
+                    if self.is_for_nvcc
+                        && !piece.is_found_by_type
+                        && kernels.contains(&&names[0]) => {}
                 Sort::Needed => self.keep(index),
                 _ => self.keep_if_named(index, &names),
             }
@@ -106,7 +140,10 @@ impl<'a> Reach<'a> {
     }
 
     fn has(&self, piece: &Piece, word: Sym) -> bool {
-        piece.produced[0].contains(&word) || piece.whole.is_some_and(|whole| self.tokens(whole).iter().any(|token| token.sym == word))
+        piece.produced[0].contains(&word)
+            || piece
+                .whole
+                .is_some_and(|whole| self.tokens(whole).iter().any(|token| token.sym == word))
     }
 
     fn keep_if_named(&mut self, index: usize, names: &[Sym]) {
@@ -130,7 +167,12 @@ impl<'a> Reach<'a> {
         }
         if let Some(whole) = piece.whole {
             let members = piece.members.iter().filter_map(|&member| self.pieces[member].whole);
-            let mut holes: Vec<_> = members.chain(body).filter(|hole| hole.file == whole.file && whole.start <= hole.start && hole.end <= whole.end).collect();
+            let mut holes: Vec<_> = members
+                .chain(body)
+                .filter(|hole| {
+                    hole.file == whole.file && whole.start <= hole.start && hole.end <= whole.end
+                })
+                .collect();
             holes.sort_unstable();
             let mut start = whole.start;
             for hole in holes {
@@ -163,7 +205,10 @@ impl<'a> Reach<'a> {
                     self.name(sym);
                 }
                 let member = || self.source.spellings.text(sym_at(tokens, index + 1));
-                if sym == sym::THRUST && sym_at(tokens, index) == sym::SCOPE && !OF_DEVICE_THRUST.split(' ').any(|name| name == member()) {
+                if sym == sym::THRUST
+                    && sym_at(tokens, index) == sym::SCOPE
+                    && !OF_DEVICE_THRUST.split(' ').any(|name| name == member())
+                {
                     self.thrust = self.thrust.or(Some(at));
                 } else if sym == sym::CUB && member().starts_with("Device") {
                     self.device_wide = self.device_wide.or(Some(at));
@@ -188,7 +233,10 @@ impl<'a> Reach<'a> {
         let read = Extents::new(self.pieces.iter().filter_map(|piece| piece.whole).collect());
         for lines in self.source.files.all.iter().flat_map(|file| &file.lines) {
             for (_, line) in &lines.lines {
-                if let Line::Text(range, is_read) = line && !is_read.get() && !read.overlap(Extent::of(&lines.tokens[range.start])) {
+                if let Line::Text(range, is_read) = line
+                    && !is_read.get()
+                    && !read.overlap(Extent::of(&lines.tokens[range.start]))
+                {
                     self.name_all(&lines.tokens[range.clone()]);
                 }
             }
@@ -198,11 +246,19 @@ impl<'a> Reach<'a> {
     /// An assertion stays unless it names something that does not.
     fn keep_assertions(&mut self) {
         let mut is_gone = vec![false; self.is_named.len()];
-        for (piece, _) in self.pieces.iter().zip(&self.fates).filter(|(piece, fate)| **fate != Fate::Kept && !piece.is_found_by_type && !piece.is_member) {
+        for (piece, _) in self.pieces.iter().zip(&self.fates).filter(|(piece, fate)| {
+            **fate != Fate::Kept && !piece.is_found_by_type && !piece.is_member
+        }) {
             piece.names.iter().for_each(|&name| is_gone[name as usize] = true);
         }
-        for (index, piece) in self.pieces.iter().enumerate().filter(|(_, piece)| piece.sort == Sort::Assertion) {
-            let written = piece.whole.map_or(&[][..], |whole| self.tokens(whole)).iter().map(|token| &token.sym);
+        for (index, piece) in
+            self.pieces.iter().enumerate().filter(|(_, piece)| piece.sort == Sort::Assertion)
+        {
+            let written = piece
+                .whole
+                .map_or(&[][..], |whole| self.tokens(whole))
+                .iter()
+                .map(|token| &token.sym);
             if !written.chain(&piece.produced[0]).any(|&name| is_gone[name as usize]) {
                 self.fates[index] = Fate::Kept;
             }
@@ -211,8 +267,12 @@ impl<'a> Reach<'a> {
 
     pub fn refuse_what_needs_nvcc(&self) -> Result<(), (Place, &'static str)> {
         let kept = self.pieces.iter().zip(&self.fates).filter(|(_, fate)| **fate == Fate::Kept);
-        let launch = kept.filter(|(piece, _)| piece.sort > Sort::HostFunction).find_map(|(piece, _)| piece.launch);
-        let found = launch.map(|at| (at, "a launch from device code")).or(self.device_wide.map(|at| (at, "one of CUB's device-wide algorithms")));
+        let launch = kept
+            .filter(|(piece, _)| piece.sort > Sort::HostFunction)
+            .find_map(|(piece, _)| piece.launch);
+        let found = launch
+            .map(|at| (at, "a launch from device code"))
+            .or(self.device_wide.map(|at| (at, "one of CUB's device-wide algorithms")));
         found.map_or(Ok(()), Err)
     }
 
@@ -222,12 +282,19 @@ impl<'a> Reach<'a> {
         let mut kept = [Vec::new(), Vec::new()];
         for (piece, &fate) in self.pieces.iter().zip(&self.fates) {
             match fate {
-                Fate::Dropped => cuts.extend(piece.whole.map(|whole| (whole, piece.is_member, false))),
+                Fate::Dropped => {
+                    cuts.extend(piece.whole.map(|whole| (whole, piece.is_member, false)))
+                }
                 Fate::Declared => cuts.extend(piece.body.map(|body| (body, piece.is_member, true))),
-                Fate::Kept => kept[usize::from(piece.is_member)].extend(piece.whole.into_iter().chain(piece.body)),
+                Fate::Kept => kept[usize::from(piece.is_member)]
+                    .extend(piece.whole.into_iter().chain(piece.body)),
             }
-            let head = piece.whole.filter(|_| fate == Fate::Declared).map(|whole| Extent { end: whole.start + 1, ..whole });
-            kept[usize::from(piece.is_member)].extend(head.filter(|head| Some(head.start) != piece.body.map(|body| body.start)));
+            let head = piece
+                .whole
+                .filter(|_| fate == Fate::Declared)
+                .map(|whole| Extent { end: whole.start + 1, ..whole });
+            kept[usize::from(piece.is_member)]
+                .extend(head.filter(|head| Some(head.start) != piece.body.map(|body| body.start)));
         }
         let kept = kept.map(Extents::new);
         for (extent, is_member, is_body) in cuts {

@@ -22,7 +22,12 @@ struct Edit {
 
 impl<'a> Edits<'a> {
     pub fn new(files: &'a Files, spellings: &'a Spellings) -> Self {
-        Self { files, spellings, all: files.all.iter().map(|_| Vec::new()).collect(), removed: Vec::new() }
+        Self {
+            files,
+            spellings,
+            all: files.all.iter().map(|_| Vec::new()).collect(),
+            removed: Vec::new(),
+        }
     }
 
     /// Replaces the end of a directive.
@@ -35,16 +40,27 @@ impl<'a> Edits<'a> {
         let Some(lines) = &self.files.all[extent.file].lines else { return };
         let is_in_directive = lines.directive_at(extent.start).is_some();
         let first = lines.directives.partition_point(|span| span.tokens.start <= extent.start);
-        let inside = lines.directives[first..].iter().take_while(|span| span.tokens.start < extent.end);
+        let inside =
+            lines.directives[first..].iter().take_while(|span| span.tokens.start < extent.end);
         let stays = |tokens: &Range<usize>| {
             let word = |at| self.spellings.text(sym_at(&lines.tokens[tokens.clone()], at));
-            word(1) != "include" && (word(1) != "pragma" || matches!(word(2), "push_macro" | "pop_macro" | "pack"))
+            word(1) != "include"
+                && (word(1) != "pragma" || matches!(word(2), "push_macro" | "pop_macro" | "pack"))
         };
         let (mut start, mut text) = (extent.start, if is_body { ";" } else { " " });
-        for directive in inside.map(|span| span.tokens.clone()).filter(stays).chain(std::iter::once(extent.end..extent.end)) {
+        for directive in inside
+            .map(|span| span.tokens.clone())
+            .filter(stays)
+            .chain(std::iter::once(extent.end..extent.end))
+        {
             if start < directive.start {
-                let [first, last] = [start, directive.start - 1].map(|at| lines.offsets.bytes(&lines.tokens[at], self.spellings));
-                self.all[extent.file].push(Edit { bytes: first.start..last.end, text: text.into(), is_in_directive });
+                let [first, last] = [start, directive.start - 1]
+                    .map(|at| lines.offsets.bytes(&lines.tokens[at], self.spellings));
+                self.all[extent.file].push(Edit {
+                    bytes: first.start..last.end,
+                    text: text.into(),
+                    is_in_directive,
+                });
             }
             (start, text) = (directive.end, " ");
         }
@@ -68,7 +84,11 @@ impl<'a> Edits<'a> {
                 }
                 let start = bytes.start.max(done);
                 let lines = file.text[start..bytes.end].matches('\n').count();
-                rewritten.extend([&file.text[done..start], &text, &if is_in_directive { " \\\n" } else { "\n" }.repeat(lines)]);
+                rewritten.extend([
+                    &file.text[done..start],
+                    &text,
+                    &if is_in_directive { " \\\n" } else { "\n" }.repeat(lines),
+                ]);
                 done = bytes.end;
             }
             (file.name.clone(), rewritten + &file.text[done..] + "\n")

@@ -213,20 +213,3 @@ fn variables_have_their_sizes() {
     assert_eq!(variable("b"), ("f32".into(), true, true));
     assert!(matches!(variable("n::c"), (ty, false, true) if ty.starts_with("[u32;")));
 }
-
-#[test]
-fn host_code_is_told_from_device_code() {
-    for (source, expected) in [
-        ("void start(int* y) { k<<<1, 1>>>(y); }", Some("start")),
-        ("int main() {}", Some("main")),
-        ("#define GO(k) k<<<1, 1>>>()\nextern \"C\" void start() { GO(k); }", Some("start")),
-        ("__host__ __device__ int f() { return 1; } constexpr int g() { return 2; }", None),
-        ("#ifndef __CUDA_ARCH__\nvoid start() { k<<<1, 1>>>(); }\n#endif", None),
-    ] {
-        assert_eq!(
-            read(source).unwrap().host_function().map(|found| found.0),
-            expected,
-            "{source}"
-        );
-    }
-}

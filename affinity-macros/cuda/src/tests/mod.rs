@@ -2,6 +2,8 @@
 
 mod bad_input;
 mod declarations;
+mod layouts;
+mod pruning;
 mod random;
 
 use std::path::Path;
@@ -39,7 +41,12 @@ fn show(ty: &Type) -> String {
                     let sign = is_signed.map_or('n', |signed| if signed { 'i' } else { 'u' });
                     format!("{sign}{}", 8 * bytes)
                 }
-                Scalar::Float | Scalar::Double | Scalar::Half | Scalar::E4M3 | Scalar::E5M2 | Scalar::Narrow => {
+                Scalar::Float
+                | Scalar::Double
+                | Scalar::Half
+                | Scalar::E4M3
+                | Scalar::E5M2
+                | Scalar::Narrow => {
                     format!("f{}", 8 * scalar.bytes())
                 }
                 Scalar::BFloat16 => "bf16".into(),

@@ -17,34 +17,66 @@ pub fn right(unit: &Unit, kernel: &Kernel, theirs: &[Parameter], blamed: Option<
 }
 
 /// The same, under another name.
-pub fn named(unit: &Unit, kernel: &Kernel, name: &str, theirs: &[Parameter], blamed: Option<usize>) -> String {
+pub fn named(
+    unit: &Unit,
+    kernel: &Kernel,
+    name: &str,
+    theirs: &[Parameter],
+    blamed: Option<usize>,
+) -> String {
     let positions = order::positions(unit, &kernel.params, theirs);
     let each = theirs.iter().enumerate().map(|(index, param)| {
-        let by_place = || (positions.len() == theirs.len() && positions[index].is_none_or(|_| kernel.params[index].waived.name)).then_some(index);
-        match by_place().filter(|_| !positions.contains(&Some(index))).or_else(|| positions.iter().position(|&at| at == Some(index))) {
+        let by_place = || {
+            (positions.len() == theirs.len()
+                && positions[index].is_none_or(|_| kernel.params[index].waived.name))
+            .then_some(index)
+        };
+        match by_place()
+            .filter(|_| !positions.contains(&Some(index)))
+            .or_else(|| positions.iter().position(|&at| at == Some(index)))
+        {
             Some(own) => mended(unit, kernel, &kernel.params[own], param, blamed == Some(own)),
             None => fresh(unit, kernel, index, param),
         }
     });
     let each: Vec<_> = each.collect();
     let safe = if kernel.safe { "safe " } else { "" };
-    let start = format!("{} {safe}fn {}{}(", tight(&kernel.vis), rust_name(name), tight(&kernel.generics));
+    let start =
+        format!("{} {safe}fn {}{}(", tight(&kernel.vis), rust_name(name), tight(&kernel.generics));
     let output = kernel.output.as_ref().map(|ty| format!(" -> {}", tight(ty))).unwrap_or_default();
     let (start, end) = (start.trim_start(), if kernel.body.is_some() { " { .. }" } else { ";" });
     let line = each.join(", ");
-    let list = if start.len() + line.len() < WIDTH { line } else { format!("\n        {},\n    ", each.join(",\n        ")) };
+    let list = if start.len() + line.len() < WIDTH {
+        line
+    } else {
+        format!("\n        {},\n    ", each.join(",\n        "))
+    };
     format!("the whole declaration is:\n    {start}{list}){output}{end}")
 }
 
 /// Tokens as rustfmt would space them.
 fn tight(tokens: &impl ToTokens) -> String {
-    let spaced = [("& ", "&"), (" < ", "<"), ("< ", "<"), (" >", ">"), ("# [", "#["), (" (", "("), (" : ", ": "), ("* ", "*")];
-    spaced.iter().fold(shown(&tokens.to_token_stream()), |text, (loose, close)| text.replace(loose, close))
+    let spaced = [
+        ("& ", "&"),
+        (" < ", "<"),
+        ("< ", "<"),
+        (" >", ">"),
+        ("# [", "#["),
+        (" (", "("),
+        (" : ", ": "),
+        ("* ", "*"),
+    ];
+    spaced
+        .iter()
+        .fold(shown(&tokens.to_token_stream()), |text, (loose, close)| text.replace(loose, close))
 }
 
 pub fn rust_name(name: &str) -> String {
     let spellings = [name.to_owned(), format!("r#{name}")];
-    spellings.into_iter().find(|one| syn::parse_str::<syn::Ident>(one).is_ok()).unwrap_or_else(|| format!("{name}_"))
+    spellings
+        .into_iter()
+        .find(|one| syn::parse_str::<syn::Ident>(one).is_ok())
+        .unwrap_or_else(|| format!("{name}_"))
 }
 
 fn fresh(unit: &Unit, kernel: &Kernel, index: usize, param: &Parameter) -> String {
@@ -56,28 +88,46 @@ fn fresh(unit: &Unit, kernel: &Kernel, index: usize, param: &Parameter) -> Strin
 }
 
 fn rust_type(param: &Parameter) -> String {
-    let has_pointer = param.layout.leaves.iter().any(|leaf| matches!(leaf.ty.form, Form::Pointer(_)));
-    let arguments = if has_pointer && matches!(param.ty.form, Form::Class { .. }) { "<'_, N>" } else { "" };
+    let has_pointer =
+        param.layout.leaves.iter().any(|leaf| matches!(leaf.ty.form, Form::Pointer(_)));
+    let arguments =
+        if has_pointer && matches!(param.ty.form, Form::Class { .. }) { "<'_, N>" } else { "" };
     types::rust_parameter(param) + arguments
 }
 
-fn mended(unit: &Unit, kernel: &Kernel, own: &Param, theirs: &Parameter, is_blamed: bool) -> String {
-    let stream = (kernel.kind == Kind::Launcher).then(|| launcher::stream(unit, own, theirs)).flatten();
+fn mended(
+    unit: &Unit,
+    kernel: &Kernel,
+    own: &Param,
+    theirs: &Parameter,
+    is_blamed: bool,
+) -> String {
+    let stream =
+        (kernel.kind == Kind::Launcher).then(|| launcher::stream(unit, own, theirs)).flatten();
     if let Some(types::Finding::Wrong(_)) = stream {
         return fresh(unit, kernel, 0, theirs);
     }
-    let is_wrong = stream.is_none() && (is_blamed && !kernel.is_generic(&own.data) || types::is_plainly_wrong(own, theirs));
+    let is_wrong = stream.is_none()
+        && (is_blamed && !kernel.is_generic(&own.data) || types::is_plainly_wrong(own, theirs));
     let mut ty = if is_wrong { rust_type(theirs) } else { tight(&own.declared) };
     match own.role {
-        Role::Buffer { optional: true, .. } if is_wrong && ty.starts_with('&') => ty = format!("Option<{ty}>"),
-        _ if !is_wrong && types::may_be_written(own, &theirs.ty) => ty = ty.replacen('&', "&mut ", 1),
+        Role::Buffer { optional: true, .. } if is_wrong && ty.starts_with('&') => {
+            ty = format!("Option<{ty}>")
+        }
+        _ if !is_wrong && types::may_be_written(own, &theirs.ty) => {
+            ty = ty.replacen('&', "&mut ", 1)
+        }
         _ => {}
     }
-    if let (true, Role::Buffer { write: false, .. }, true) = (is_wrong, &own.role, own.waived.constness) {
+    if let (true, Role::Buffer { write: false, .. }, true) =
+        (is_wrong, &own.role, own.waived.constness)
+    {
         ty = ty.replacen("&mut ", "&", 1);
     }
     let mark = match &own.role {
-        Role::Length(buffers) if !ty.starts_with('&') => format!("#[len({})] ", tight(&quote::quote!(#(#buffers),*))),
+        Role::Length(buffers) if !ty.starts_with('&') => {
+            format!("#[len({})] ", tight(&quote::quote!(#(#buffers),*)))
+        }
         Role::Stream => "#[stream] ".to_owned(),
         _ => String::new(),
     };

@@ -10,7 +10,13 @@ use crate::syntax::CratePath;
 use affinity_cuda::{Form, Parameter, Unit};
 
 /// The statements that report the first difference. `ty` is the declared type, and `takes` begins each message.
-pub fn check(unit: &Unit, krate: &CratePath, takes: &str, (declared, ty): (&Param, &TokenStream), theirs: &Parameter) -> TokenStream {
+pub fn check(
+    unit: &Unit,
+    krate: &CratePath,
+    takes: &str,
+    (declared, ty): (&Param, &TokenStream),
+    theirs: &Parameter,
+) -> TokenStream {
     let (layout, private, waived) = (&theirs.layout, quote!(#krate::__private), declared.waived);
     if !matches!(theirs.ty.form, Form::Class { .. }) || declared.is_buffer() || waived.ty {
         return TokenStream::new();
@@ -33,25 +39,43 @@ pub fn check(unit: &Unit, krate: &CratePath, takes: &str, (declared, ty): (&Para
         quote!(#private::CField { name: #name, offset: #offset, bytes: #bytes, rule: #own, pointee: #pointee })
     });
     let right = plain(&right_struct(unit, theirs, &fields));
-    let wording = |message: String, label: String| Wording {
+    let wording = |message: String, label: String| {
+        Wording {
         message: plain(&format!("{takes}, {message}")).replace("`Self`", "`{Self}`"),
         label: plain(&label),
         notes: vec![right.clone(), "if it differs on purpose, mark the parameter `#[unchecked(const)]`, `sign`, `name` or `type`".into()],
+    }
     };
     let underived = wording(
         "which is compared field by field, but the fields of `Self` are not known".into(),
         "add `#[derive(KernelStruct)]` to this type".into(),
     );
-    let mut statements = verdict::bound(ty, &quote!(!IS_OPAQUE || MISFIT >= WANTED.len()), &underived);
+    let mut statements =
+        verdict::bound(ty, &quote!(!IS_OPAQUE || MISFIT >= WANTED.len()), &underived);
     for (index, (leaf, field)) in layout.leaves.iter().zip(&fields).enumerate() {
-        let message = format!("which has {} at byte {}, but `Self` has something else there", unit.quote(field), leaf.offset);
+        let message = format!(
+            "which has {} at byte {}, but `Self` has something else there",
+            unit.quote(field),
+            leaf.offset
+        );
         let wording = wording(message, format!("it needs `{}` there", rust_field(unit, field)));
         statements.extend(verdict::bound(ty, &quote!(IS_OPAQUE || MISFIT != #index), &wording));
     }
-    let size = if let Role::Struct = declared.role { quote!(<#ty as #private::HoldsBuffers<'static, 0>>::Raw) } else { quote!(#ty) };
+    let size = if let Role::Struct = declared.role {
+        quote!(<#ty as #private::HoldsBuffers<'static, 0>>::Raw)
+    } else {
+        quote!(#ty)
+    };
     if let Some(bytes) = layout.bytes {
-        let wording = wording(format!("which has {bytes} bytes, but `Self` has another size"), "give it the same fields and the same padding".into());
-        statements.extend(verdict::bound(ty, &quote!(MISFIT < WANTED.len() || ::core::mem::size_of::<#size>() == #bytes), &wording));
+        let wording = wording(
+            format!("which has {bytes} bytes, but `Self` has another size"),
+            "give it the same fields and the same padding".into(),
+        );
+        statements.extend(verdict::bound(
+            ty,
+            &quote!(MISFIT < WANTED.len() || ::core::mem::size_of::<#size>() == #bytes),
+            &wording,
+        ));
     }
     let [number, boolean] = [quote!(::core::primitive::usize), quote!(::core::primitive::bool)];
     quote! {{
@@ -68,7 +92,10 @@ fn rust_field(unit: &Unit, field: &Parameter) -> String {
     let ty = match &field.ty.form {
         Form::Pointer(element) => {
             let mutability = if element.is_const { "" } else { "mut " };
-            format!("&'a {mutability}DeviceSlice<N, {}>", types::rust_element(element, &field.layout))
+            format!(
+                "&'a {mutability}DeviceSlice<N, {}>",
+                types::rust_element(element, &field.layout)
+            )
         }
         _ => types::rust_value(&field.ty, true),
     };
@@ -80,13 +107,24 @@ fn right_struct(unit: &Unit, theirs: &Parameter, fields: &[Parameter]) -> String
     let (layout, name) = (&theirs.layout, theirs.ty.name().unwrap_or("Params"));
     let (mut lines, mut end) = (Vec::new(), 0);
     let has_buffers = fields.iter().any(|field| matches!(field.ty.form, Form::Pointer(_)));
-    let places = layout.leaves.iter().map(|leaf| (leaf.offset, leaf.bytes)).chain(layout.bytes.map(|bytes| (bytes, 0)));
+    let places = layout
+        .leaves
+        .iter()
+        .map(|leaf| (leaf.offset, leaf.bytes))
+        .chain(layout.bytes.map(|bytes| (bytes, 0)));
     for (index, (offset, bytes)) in places.enumerate() {
         lines.extend((offset > end).then(|| format!("_padding{index}: [u8; {}],", offset - end)));
         lines.extend(fields.get(index).map(|field| rust_field(unit, field) + ","));
         end = offset + bytes;
     }
     lines.extend(layout.bytes.is_none().then(|| "// The rest is not compared.".to_owned()));
-    let (derives, generics) = if has_buffers { ("", "<'a, const N: usize>") } else { ("Clone, Copy, Pod, Zeroable, ", "") };
-    format!("the whole struct is:\n    #[derive({derives}KernelStruct)]\n    #[repr(C)]\n    struct {name}{generics} {{\n        {}\n    }}", lines.join("\n        "))
+    let (derives, generics) = if has_buffers {
+        ("", "<'a, const N: usize>")
+    } else {
+        ("Clone, Copy, Pod, Zeroable, ", "")
+    };
+    format!(
+        "the whole struct is:\n    #[derive({derives}KernelStruct)]\n    #[repr(C)]\n    struct {name}{generics} {{\n        {}\n    }}",
+        lines.join("\n        ")
+    )
 }

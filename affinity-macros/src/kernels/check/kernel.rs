@@ -73,7 +73,11 @@ pub fn check(
     let structs = structs(unit, krate, kernel, &all, &swapped);
     kernel.has_open_elements = all.len() < kernel.instances.len()
         || all.iter().flat_map(|found| &found.lists).any(|list| {
-            kernel.params.iter().zip(list).any(|(declared, theirs)| types::has_open_elements(declared, theirs))
+            kernel
+                .params
+                .iter()
+                .zip(list)
+                .any(|(declared, theirs)| types::has_open_elements(declared, theirs))
         });
     let errors = errors.into_iter().map(Error::into_compile_error);
     let judgements = judgements(unit, kernel, &questions);
@@ -110,7 +114,10 @@ fn find(
         Ok(signatures) => signatures,
         Err(miss) => {
             let symbol = instance.symbol.clone();
-            errors.extend(names::error(unit, &symbol, &name, miss, sought).map(|error| with_nearest(unit, kernel, &name, &error)));
+            errors.extend(
+                names::error(unit, &symbol, &name, miss, sought)
+                    .map(|error| with_nearest(unit, kernel, &name, &error)),
+            );
             return None;
         }
     };
@@ -122,8 +129,7 @@ fn find(
     if let Some(resolved) = agreed.filter(|_| is_prebuilt || !name.contains('<')) {
         instance.symbol = literal::at(resolved, &instance.symbol);
     }
-    let is_alike =
-        |one: &Signature| one.output.as_ref().map(types::rust_parameter);
+    let is_alike = |one: &Signature| one.output.as_ref().map(types::rust_parameter);
     let is_agreed = signatures.iter().all(|one| is_alike(one) == is_alike(&signatures[0]));
     let output = signatures[0].output.take().filter(|_| is_agreed);
     let lists =
@@ -134,12 +140,17 @@ fn find(
 /// Adds the declaration of the kernel that `name` most likely means.
 fn with_nearest(unit: &mut Unit, kernel: &Kernel, name: &str, error: &Error) -> Error {
     let nearest = names::nearest(unit, name).filter(|_| kernel.generics.params.is_empty());
-    let found = nearest.and_then(|nearest| Some((unit.kernel(&nearest).ok()?.swap_remove(0).params?, nearest)));
+    let found = nearest
+        .and_then(|nearest| Some((unit.kernel(&nearest).ok()?.swap_remove(0).params?, nearest)));
     let Some((params, nearest)) = found else { return error.clone() };
     let right = if kernel.name == name && !nearest.contains("::") {
         declaration::named(unit, kernel, &nearest, &params, None)
     } else {
-        declaration::right(unit, kernel, &params, None).replacen('\n', &format!("\n    #[link_name = \"{nearest}\"]\n"), 1)
+        declaration::right(unit, kernel, &params, None).replacen(
+            '\n',
+            &format!("\n    #[link_name = \"{nearest}\"]\n"),
+            1,
+        )
     };
     Error::new_spanned(&kernel.instances[0].symbol, format!("{error}\nfor `{nearest}`, {right}"))
 }
@@ -152,19 +163,39 @@ fn instance_type(kernel: &Kernel, instance: usize, param: usize) -> TokenStream 
 }
 
 /// A struct is compared once for each Rust type, if all of an instance's lists agree on its layout.
-fn structs(unit: &Unit, krate: &CratePath, kernel: &Kernel, all: &[Found], swapped: &BTreeSet<usize>) -> TokenStream {
+fn structs(
+    unit: &Unit,
+    krate: &CratePath,
+    kernel: &Kernel,
+    all: &[Found],
+    swapped: &BTreeSet<usize>,
+) -> TokenStream {
     let (mut statements, mut seen) = (TokenStream::new(), BTreeSet::new());
-    for (found, index) in all.iter().flat_map(|found| (0..kernel.params.len()).map(move |index| (found, index))) {
+    for (found, index) in
+        all.iter().flat_map(|found| (0..kernel.params.len()).map(move |index| (found, index)))
+    {
         let shape = |list: &Vec<Parameter>| {
             let Parameter { layout, ty, .. } = &list[index];
-            let leaves = layout.leaves.iter().map(|leaf| (leaf.offset, types::rust_parameter(&leaf.into())));
-            matches!(ty.form, Form::Class { .. }).then(|| (layout.bytes, leaves.collect::<Vec<_>>()))
+            let leaves =
+                layout.leaves.iter().map(|leaf| (leaf.offset, types::rust_parameter(&leaf.into())));
+            matches!(ty.form, Form::Class { .. })
+                .then(|| (layout.bytes, leaves.collect::<Vec<_>>()))
         };
-        let Some(first) = shape(&found.lists[0]).filter(|_| !swapped.contains(&index)) else { continue };
+        let Some(first) = shape(&found.lists[0]).filter(|_| !swapped.contains(&index)) else {
+            continue;
+        };
         let (theirs, ty) = (&found.lists[0][index], instance_type(kernel, found.index, index));
-        if found.lists[1..].iter().all(|list| shape(list).as_ref() == Some(&first)) && seen.insert((index, ty.to_string(), first)) {
+        if found.lists[1..].iter().all(|list| shape(list).as_ref() == Some(&first))
+            && seen.insert((index, ty.to_string(), first))
+        {
             let takes = format!("{} `{}` takes {}", kernel.kind, found.name, unit.quote(theirs));
-            statements.extend(fields::check(unit, krate, &takes, (&kernel.params[index], &ty), theirs));
+            statements.extend(fields::check(
+                unit,
+                krate,
+                &takes,
+                (&kernel.params[index], &ty),
+                theirs,
+            ));
         }
     }
     statements
@@ -242,7 +273,11 @@ fn compare_parameter(
         let (name, quote) = (&found.name, unit.quote(&found.lists[0][index]));
         Error::new_spanned(
             &declared.declared,
-            format!("{} `{name}` takes {quote}, {why}\n{}", kernel.kind, declaration::right(unit, kernel, &found.lists[0], None)),
+            format!(
+                "{} `{name}` takes {quote}, {why}\n{}",
+                kernel.kind,
+                declaration::right(unit, kernel, &found.lists[0], None)
+            ),
         )
     };
     let (mut rules, mut wrong, mut is_free) = (Vec::new(), None, false);
@@ -358,7 +393,8 @@ fn wording(
         };
     }
     let varies = all.iter().any(|other| other.param == *param && other.rules != *rules);
-    let right = (!varies).then(|| plain(&declaration::right(unit, kernel, &found.lists[0], Some(*param))));
+    let right =
+        (!varies).then(|| plain(&declaration::right(unit, kernel, &found.lists[0], Some(*param))));
     let label = match kernel.type_params().first() {
         Some(generic) if varies && !is_generic => {
             format!("its type differs between the instances, so write it with `{generic}`")

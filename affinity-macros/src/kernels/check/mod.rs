@@ -50,7 +50,9 @@ fn compare<'a>(args: &Args, items: impl Iterator<Item = &'a mut Item>) -> Result
     let (mut verdicts, mut kernels) = (Vec::new(), Vec::new());
     for item in items {
         if let Item::Kernel(declared) = item {
-            kernels.extend(declared.instances.iter().filter_map(|one| literal::string(&one.symbol, "").ok()));
+            kernels.extend(
+                declared.instances.iter().filter_map(|one| literal::string(&one.symbol, "").ok()),
+            );
         }
         let found = match item {
             Item::Kernel(declared) => kernel::check(&mut unit, declared, &args.krate, is_prebuilt),
@@ -60,7 +62,8 @@ fn compare<'a>(args: &Args, items: impl Iterator<Item = &'a mut Item>) -> Result
         verdicts.extend((!found.is_empty()).then(|| quote!(#cfgs const _: () = { #found };)));
     }
     let files = if is_prebuilt { Ok(Vec::new()) } else { unit.for_nvrtc(&kernels) };
-    let files = files.map_err(|what| verdicts.push(source::needs_nvcc(&what, source))).unwrap_or_default();
+    let files =
+        files.map_err(|what| verdicts.push(source::needs_nvcc(&what, source))).unwrap_or_default();
     // Cargo rebuilds when an included file changes. The unused bytes do not reach the binary.
     let paths = unit.paths().filter_map(std::path::Path::to_str);
     verdicts.push(quote!(const _: () = { #(let _ = ::core::include_bytes!(#paths);)* };));

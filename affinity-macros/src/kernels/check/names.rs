@@ -58,8 +58,11 @@ pub fn error(unit: &Unit, symbol: &Expr, name: &str, miss: Miss, sought: Sought)
 
 /// The source's names, each with its distance from `name`, the nearest first.
 fn ranked(unit: &Unit, name: &str, of_kernels: bool) -> Vec<(usize, String)> {
-    let distance = |other: &str| strsim::osa_distance(&last_name(name).to_lowercase(), &last_name(other).to_lowercase());
-    let mut ranked: Vec<_> = unit.names(of_kernels).into_iter().map(|other| (distance(&other), other)).collect();
+    let distance = |other: &str| {
+        strsim::osa_distance(&last_name(name).to_lowercase(), &last_name(other).to_lowercase())
+    };
+    let mut ranked: Vec<_> =
+        unit.names(of_kernels).into_iter().map(|other| (distance(&other), other)).collect();
     ranked.sort_unstable();
     ranked
 }
@@ -82,7 +85,8 @@ fn absent(unit: &Unit, name: &str, sought: Sought, write: impl Fn(&str) -> Strin
     };
     let (ranked, wanted) = (ranked(unit, name, sought != Sought::Variable), last_name(name));
     let quoted = |(_, other): &(usize, String)| format!("`{other}`");
-    let near: Vec<_> = ranked.iter().filter(|other| is_near(name, other)).take(OFFERED).map(quoted).collect();
+    let near: Vec<_> =
+        ranked.iter().filter(|other| is_near(name, other)).take(OFFERED).map(quoted).collect();
     let fix = match (&ranked[..], &near[..]) {
         ([(_, other), ..], _) if last_name(other) == wanted => {
             format!("name it as C++ does: {}", write(other))

@@ -63,10 +63,10 @@ pub fn count(unit: &Unit, kernel: &Kernel, name: &str, found: &[Parameter]) -> E
         missing = (declared.len()..found.len()).collect();
     }
     let first = &found[missing[0]];
-    let own =
-        format!("{}: {}", unit.name_of(first).unwrap_or("_"), types::rust_parameter(first));
+    let own = format!("{}: {}", unit.name_of(first).unwrap_or("_"), types::rust_parameter(first));
     let quotes: Vec<_> = missing.iter().map(|&index| unit.quote(&found[index])).collect();
-    let message = format!("{counts}: it also takes {}; add `{own}` here\n{right}", quotes.join(", "));
+    let message =
+        format!("{counts}: it also takes {}; add `{own}` here\n{right}", quotes.join(", "));
     Error::new(
         declared.get(missing[0]).map_or(kernel.close_paren, |next| next.name.span()),
         message,

@@ -16,7 +16,11 @@ pub fn read(args: &Args, source: &Source, defines: &[String]) -> Result<Unit> {
     let root = PathBuf::from(std::env::var_os("CARGO_MANIFEST_DIR").unwrap_or_default());
     let main = if source.is_file {
         let paths = paths(&source.value)?.into_iter();
-        Main::Files(paths.map(|path| existing(&root, path, "file", Path::is_file)).collect::<Result<_>>()?)
+        Main::Files(
+            paths
+                .map(|path| existing(&root, path, "file", Path::is_file))
+                .collect::<Result<_>>()?,
+        )
     } else {
         let text = literal::string(&source.value, "`source`").map_err(|error| {
             Error::new(error.span(), format!("{error}. {}", other_ways(args, source)))
@@ -52,7 +56,9 @@ pub fn read(args: &Args, source: &Source, defines: &[String]) -> Result<Unit> {
 fn paths(value: &Expr) -> Result<Vec<&Expr>> {
     match value {
         Expr::Group(inner) => paths(&inner.expr),
-        Expr::Array(list) if list.elems.is_empty() => Err(Error::new_spanned(list, "name at least one file")),
+        Expr::Array(list) if list.elems.is_empty() => {
+            Err(Error::new_spanned(list, "name at least one file"))
+        }
         Expr::Array(list) => Ok(list.elems.iter().collect()),
         path => Ok(vec![path]),
     }

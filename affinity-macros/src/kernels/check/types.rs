@@ -86,8 +86,12 @@ pub fn rust_value(ty: &Type, in_memory: bool) -> String {
 /// What to write for the elements behind a pointer.
 pub fn rust_element(ty: &Type, layout: &Layout) -> String {
     let (None, Some(bytes)) = (flatten(ty), layout.bytes) else { return rust_value(ty, true) };
-    let scalars: Vec<_> = layout.leaves.iter().map(|leaf| flatten(&leaf.ty).map(|found| found.0)).collect();
-    let only = scalars.first().copied().flatten().filter(|&first| first != Scalar::Bool && scalars.iter().all(|&one| one == Some(first)));
+    let scalars: Vec<_> =
+        layout.leaves.iter().map(|leaf| flatten(&leaf.ty).map(|found| found.0)).collect();
+    let only =
+        scalars.first().copied().flatten().filter(|&first| {
+            first != Scalar::Bool && scalars.iter().all(|&one| one == Some(first))
+        });
     match only.map_or(("u8", bytes), |scalar| (numbers(scalar, false)[0], bytes / scalar.bytes())) {
         (number, 1) => number.to_owned(),
         (number, count) => format!("[{number}; {count}]"),
@@ -114,15 +118,30 @@ pub fn rust_parameter(Parameter { ty, layout, .. }: &Parameter) -> String {
 
 /// The rule for the elements behind a pointer. Structs are compared by size.
 pub fn element_rule(element: &Type, layout: &Layout, waived: Waived) -> Option<Rule> {
-    let (None, Some(bytes), false) = (flatten(element), layout.bytes, waived.ty) else { return rule(element, waived, true, true) };
-    let advice = format!("its elements have {bytes} bytes; write a `#[repr(C)]` type of that size, or `{}`", rust_element(element, layout));
-    Some(Rule { numbers: Vec::new(), bytes, is_element: matches!(element.form, Form::Array(..)), is_single: false, advice })
+    let (None, Some(bytes), false) = (flatten(element), layout.bytes, waived.ty) else {
+        return rule(element, waived, true, true);
+    };
+    let advice = format!(
+        "its elements have {bytes} bytes; write a `#[repr(C)]` type of that size, or `{}`",
+        rust_element(element, layout)
+    );
+    Some(Rule {
+        numbers: Vec::new(),
+        bytes,
+        is_element: matches!(element.form, Form::Array(..)),
+        is_single: false,
+        advice,
+    })
 }
 
 /// Whether only the compiler knows the size of what a buffer's pointer points to.
 pub fn has_open_elements(declared: &Param, Parameter { ty, layout, .. }: &Parameter) -> bool {
-    let is_open = |element: &Type| !matches!(element.form, Form::Void) && flatten(element).is_none() && layout.bytes.is_none();
-    declared.is_buffer() && !declared.waived.ty && pointee(ty).map_or(matches!(ty.form, Form::Unknown), |found| is_open(found.0))
+    let is_open = |element: &Type| {
+        !matches!(element.form, Form::Void) && flatten(element).is_none() && layout.bytes.is_none()
+    };
+    declared.is_buffer()
+        && !declared.waived.ty
+        && pointee(ty).map_or(matches!(ty.form, Form::Unknown), |found| is_open(found.0))
 }
 
 /// The rule for a value, or for a buffer's elements. `None` if any type may be right.
@@ -164,12 +183,18 @@ pub fn compare(declared: &Param, theirs: &Parameter) -> Finding {
     match (declared.is_buffer(), pointee(ty), &ty.form) {
         _ if waived.ty => Finding::Nothing,
         (true, Some((element, _)), _) => judge(element_rule(element, layout, waived)),
-        (false, None, Form::Number(..)) if matches!(declared.role, Role::Struct) => {
-            Finding::Wrong(format!("a number, but `{name}` is declared as a struct; write `{}`", right()))
-        }
+        (false, None, Form::Number(..)) if matches!(declared.role, Role::Struct) => Finding::Wrong(
+            format!("a number, but `{name}` is declared as a struct; write `{}`", right()),
+        ),
         (false, None, _) => judge(rule(ty, waived, false, false)),
-        (false, Some(_), _) => Finding::Wrong(format!("a pointer, but `{name}` is declared as a value; write `{}`", right())),
-        (true, None, Form::Number(..)) => Finding::Wrong(format!("a value, but `{name}` is declared as a buffer; write `{}`", right())),
+        (false, Some(_), _) => Finding::Wrong(format!(
+            "a pointer, but `{name}` is declared as a value; write `{}`",
+            right()
+        )),
+        (true, None, Form::Number(..)) => Finding::Wrong(format!(
+            "a value, but `{name}` is declared as a buffer; write `{}`",
+            right()
+        )),
         (true, None, Form::Class { .. }) if !may_be_one_pointer => Finding::Wrong(format!(
             "a struct, but `{name}` is declared as a buffer; write a `#[repr(C)]` struct that derives `KernelStruct`"
         )),
@@ -179,13 +204,25 @@ pub fn compare(declared: &Param, theirs: &Parameter) -> Finding {
 
 /// Whether [`compare`] fails without rustc's help, if the name of a number means what it usually does.
 pub fn is_plainly_wrong(declared: &Param, theirs: &Parameter) -> bool {
-    const NUMBERS: [(&str, usize); 4] = [("i8 u8 F8E4M3 F8E5M2", 1), ("i16 u16 f16 bf16", 2), ("i32 u32 f32", 4), ("i64 u64 isize usize f64", 8)];
+    const NUMBERS: [(&str, usize); 4] = [
+        ("i8 u8 F8E4M3 F8E5M2", 1),
+        ("i16 u16 f16 bf16", 2),
+        ("i32 u32 f32", 4),
+        ("i64 u64 isize usize f64", 8),
+    ];
     let spelt = declared.data.to_token_stream().to_string();
-    let size = NUMBERS.iter().find(|(names, _)| names.split(' ').any(|name| name == spelt)).map(|found| found.1);
+    let size = NUMBERS
+        .iter()
+        .find(|(names, _)| names.split(' ').any(|name| name == spelt))
+        .map(|found| found.1);
     match (compare(declared, theirs), size) {
         (Finding::Wrong(_), _) => true,
-        (Finding::Judge(rule), Some(bytes)) if rule.numbers.is_empty() => !bytes.is_multiple_of(rule.bytes) || !rule.is_element && rule.bytes != bytes,
-        (Finding::Judge(rule), Some(bytes)) => !rule.numbers.contains(&&*spelt) || !rule.is_element && rule.bytes != bytes,
+        (Finding::Judge(rule), Some(bytes)) if rule.numbers.is_empty() => {
+            !bytes.is_multiple_of(rule.bytes) || !rule.is_element && rule.bytes != bytes
+        }
+        (Finding::Judge(rule), Some(bytes)) => {
+            !rule.numbers.contains(&&*spelt) || !rule.is_element && rule.bytes != bytes
+        }
         _ => false,
     }
 }

@@ -10,8 +10,12 @@ use crate::syntax::CratePath;
 pub fn fits(krate: &CratePath, ty: &TokenStream, rules: &[Rule]) -> Option<TokenStream> {
     let spelt = ty.to_string();
     // `f16`, `bf16` and the fp8 formats are no primitives, so their names prove nothing.
-    let is_plain =
-        |rule: &Rule| rule.is_single && rule.numbers.contains(&&*spelt) && !spelt.ends_with("f16") && !spelt.starts_with("F8");
+    let is_plain = |rule: &Rule| {
+        rule.is_single
+            && rule.numbers.contains(&&*spelt)
+            && !spelt.ends_with("f16")
+            && !spelt.starts_with("F8")
+    };
     if rules.iter().any(is_plain) {
         return None;
     }

@@ -180,14 +180,20 @@ impl<'a> Launcher<'a> {
 
     /// Whether its type depends on a type parameter that may be anything.
     fn is_unbounded(&self, param: &Param) -> bool {
-        self.kernel.takes_any_type && !matches!(param.role, Role::Struct) && self.kernel.is_generic(&param.data)
+        self.kernel.takes_any_type
+            && !matches!(param.role, Role::Struct)
+            && self.kernel.is_generic(&param.data)
     }
 
     fn kernel_record(&self, symbol: &syn::Expr) -> TokenStream {
         let (krate, module) = (self.krate, self.shared.module);
         let table = self.kernel.params.iter().map(|param| {
             let (cfgs, label) = (cfgs(&param.attrs), param.name.unraw().to_string());
-            let data = if let Role::Struct = param.role { self.shared.raw_struct(&param.data) } else { param.data.to_token_stream() };
+            let data = if let Role::Struct = param.role {
+                self.shared.raw_struct(&param.data)
+            } else {
+                param.data.to_token_stream()
+            };
             let entry = if param.is_buffer() { quote!(buffer) } else { quote!(scalar) };
             let waiver = param.waived.ty.then(|| quote!(.of_any_type()));
             quote!(#cfgs #krate::__private::Param::#entry::<#data>(#label) #waiver)

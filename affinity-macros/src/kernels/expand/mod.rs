@@ -75,8 +75,12 @@ pub fn block(
                     (cfgs(&kernel.attrs), kernel.instances.iter().map(|one| &one.symbol));
                 let names = quote!(#(#cfgs #symbols,)*);
                 let is_unchecked = args.source.as_ref().is_some_and(|source| !source.is_checked);
-                let has_buffers = kernel.params.iter().any(|param| param.is_buffer() && !param.waived.ty);
-                probed.extend((has_buffers && (is_unchecked || kernel.has_open_elements)).then(|| names.clone()));
+                let has_buffers =
+                    kernel.params.iter().any(|param| param.is_buffer() && !param.waived.ty);
+                probed.extend(
+                    (has_buffers && (is_unchecked || kernel.has_open_elements))
+                        .then(|| names.clone()),
+                );
                 kernels.push(names);
             }
             Item::Variable(variable) => variables.push(variable),
@@ -91,7 +95,8 @@ pub fn block(
     });
     let globals = shared.variables.iter().map(|variable| variable::entry(&shared, variable));
     let (source, verdicts) = (source(args, checked), &checked.verdicts);
-    let probed = (!probed.is_empty() && !args.is_prebuilt()).then(|| quote!(.probing(&[#(#probed)*])));
+    let probed =
+        (!probed.is_empty() && !args.is_prebuilt()).then(|| quote!(.probing(&[#(#probed)*])));
     let Block { unsafety, abi, braces, .. } = block;
     let empty = group(Delimiter::Brace, *braces, TokenStream::new());
     let attrs = &shared.attrs;

@@ -11,8 +11,17 @@ use crate::kernels::literal;
 use crate::syntax::{Faults, bare_type};
 
 /// Those that belong on a kernel or a variable, and not on the block.
-pub const OF_ITEMS: [&str; 9] =
-    ["status", "grid", "link_name", "instances", "requires", "raw", "unchecked", "large", "max_blocks"];
+pub const OF_ITEMS: [&str; 9] = [
+    "status",
+    "grid",
+    "link_name",
+    "instances",
+    "requires",
+    "raw",
+    "unchecked",
+    "large",
+    "max_blocks",
+];
 
 /// Removes the attribute `name`, which may appear once.
 pub fn take(attrs: &mut Vec<Attribute>, name: &str, faults: &mut Faults) -> Option<Attribute> {
@@ -37,7 +46,11 @@ pub fn symbol(attrs: &mut Vec<Attribute>, name: &Ident, faults: &mut Faults) -> 
 }
 
 /// What an item's `#[unchecked(..)]` waives, and whether it names `races` and `barriers`, if it `is_kernel`.
-pub fn waived(attrs: &mut Vec<Attribute>, is_kernel: bool, faults: &mut Faults) -> (Waived, [bool; 2]) {
+pub fn waived(
+    attrs: &mut Vec<Attribute>,
+    is_kernel: bool,
+    faults: &mut Faults,
+) -> (Waived, [bool; 2]) {
     let usage = if is_kernel {
         "name the check to leave out: `#[unchecked(const)]`, `sign`, `name` or `type` for all parameters, or the \
          simulator's `races` or `barriers`"

@@ -163,12 +163,20 @@ fn kernel(kind: Kind, function: Function) -> Result<Kernel> {
     }))
 }
 
-fn max_blocks(kind: Kind, attrs: &mut Vec<syn::Attribute>, sig: &Signature, faults: &mut Faults) -> Option<syn::Ident> {
+fn max_blocks(
+    kind: Kind,
+    attrs: &mut Vec<syn::Attribute>,
+    sig: &Signature,
+    faults: &mut Faults,
+) -> Option<syn::Ident> {
     let attr = take(attrs, "max_blocks", faults)?;
     if kind == Kind::Launcher {
         faults.at(&attr, "a launcher chooses its own grid; remove this");
     }
-    let usage = format!("name the function that gives the number of blocks, as in `#[max_blocks({}_blocks)]`", sig.ident);
+    let usage = format!(
+        "name the function that gives the number of blocks, as in `#[max_blocks({}_blocks)]`",
+        sig.ident
+    );
     argument(&attr, &usage, faults)
 }
 

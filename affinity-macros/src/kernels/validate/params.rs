@@ -9,14 +9,21 @@ use syn::{Error, FnArg, Pat, Result, Token, Type};
 use super::attributes::{take, waived};
 use crate::kernels::declared::{Param, Role, Waived, struct_on};
 use crate::kernels::kind::Kind;
-use crate::syntax::{Faults, any_token, bare_type, cfgs, has_lifetime, optional, is_word, local, type_name};
+use crate::syntax::{
+    Faults, any_token, bare_type, cfgs, has_lifetime, is_word, local, optional, type_name,
+};
 
 /// The way to launch a kernel that takes pointers inside other memory.
 pub const THROUGH_RAW: &str = "mark the kernel `#[raw(..)]`, and launch it inside `gpu.with_raw`, \
                                where `raw.read` and `raw.write` give the addresses";
 
 /// `for_all` is the function's own waiver.
-pub fn all(kind: Kind, inputs: impl IntoIterator<Item = FnArg>, for_all: Waived, faults: &mut Faults) -> Vec<Param> {
+pub fn all(
+    kind: Kind,
+    inputs: impl IntoIterator<Item = FnArg>,
+    for_all: Waived,
+    faults: &mut Faults,
+) -> Vec<Param> {
     let each: Vec<_> = (inputs.into_iter().enumerate())
         .map(|(index, input)| {
             let param = param(kind, index, input, faults);
@@ -82,7 +89,16 @@ fn param(kind: Kind, index: usize, input: FnArg, faults: &mut Faults) -> Result<
     }
     let waiver = input.attrs.iter().find(|attr| attr.path().is_ident("unchecked")).cloned();
     let waived = waived(&mut input.attrs, false, faults).0;
-    Ok(Param { attrs: input.attrs, mutability, name, declared: *input.ty, data, role, waived, waiver })
+    Ok(Param {
+        attrs: input.attrs,
+        mutability,
+        name,
+        declared: *input.ty,
+        data,
+        role,
+        waived,
+        waiver,
+    })
 }
 
 fn looks_like_stream(name: &Ident, ty: &Type) -> bool {
@@ -163,7 +179,9 @@ fn classify(kind: Kind, ty: &Type) -> Result<(Type, Role)> {
         other if is_buffer(other) => refuse(format!("{buffers}; callers pass device buffers")),
         other if has_lifetime(other) => {
             if !any_token(ty.to_token_stream(), &|token: &TokenTree| is_word(token, "N")) {
-                return refuse("write `N` for the device of a struct's buffers, as in `Params<'_, N>`".into());
+                return refuse(
+                    "write `N` for the device of a struct's buffers, as in `Params<'_, N>`".into(),
+                );
             }
             Ok((struct_on(ty, "'static", &quote::quote!(0)), Role::Struct))
         }

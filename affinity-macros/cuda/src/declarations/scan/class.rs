@@ -91,11 +91,14 @@ impl Scanner<'_, '_> {
 
     /// Notes what follows a class's `:`. `entity` is the class's number.
     fn base(&mut self, class: ScopeId, written: &[Token], entity: usize) {
-        let is_type = |token: &&Token| !matches!(token.sym, sym::PUBLIC | sym::PROTECTED | sym::PRIVATE);
+        let is_type =
+            |token: &&Token| !matches!(token.sym, sym::PUBLIC | sym::PROTECTED | sym::PRIVATE);
         let declaration: Vec<_> = written.iter().filter(is_type).copied().collect();
         let table = &mut self.table;
         let plain = match (&declaration[..], &table.entities[entity].template) {
-            ([name], None) => table.visible(table.entities[entity].scope, name.sym, entity).and_then(<[_]>::first),
+            ([name], None) => {
+                table.visible(table.entities[entity].scope, name.sym, entity).and_then(<[_]>::first)
+            }
             _ => None,
         };
         let known = plain.and_then(|&base| match table.entities[base].what {
@@ -117,7 +120,8 @@ impl Scanner<'_, '_> {
         let may_be_data = sym_at(tokens, 1) == sym::OPEN
             && Some(tokens[0].sym) != scope.name
             && !matches!(tokens[0].sym, sym::STATIC_ASSERT | sym::OPERATOR)
-            || has(tokens, sym::DECLTYPE) && tokens.iter().filter(|token| token.sym == sym::OPEN).count() == 1;
+            || has(tokens, sym::DECLTYPE)
+                && tokens.iter().filter(|token| token.sym == sym::OPEN).count() == 1;
         scope.data.is_obscure |= may_be_data || has(tokens, sym::VIRTUAL);
         scope.data.is_more_than_data = true;
     }

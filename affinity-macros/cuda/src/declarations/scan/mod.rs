@@ -132,19 +132,36 @@ impl Scanner<'_, '_> {
                 sym::END_BRACE if self.open.len() < level => break,
                 sym::SEMICOLON if self.open.len() == level => {}
                 // As in `A() : x{1} {}`.
-                sym::BRACE if begun.has_initializers && self.open.len() == level + 1 && tokens.last().is_some_and(is_name_end) => {
+                sym::BRACE
+                    if begun.has_initializers
+                        && self.open.len() == level + 1
+                        && tokens.last().is_some_and(is_name_end) =>
+                {
                     self.body(false)?;
-                    tokens.extend([sym::OPEN, sym::CLOSE].map(|sym| Token { sym, kind: Kind::Mark, ..token }));
+                    tokens.extend([sym::OPEN, sym::CLOSE].map(|sym| Token {
+                        sym,
+                        kind: Kind::Mark,
+                        ..token
+                    }));
                     continue;
                 }
                 sym::BRACE if self.open.len() == level + 1 => {}
-                sym::COLON if matches!(sym_at(&tokens, 0), sym::PUBLIC | sym::PROTECTED | sym::PRIVATE) => {
-                    self.table.scopes[context.scope].data.is_more_than_data |= tokens[0].sym != sym::PUBLIC;
+                sym::COLON
+                    if matches!(
+                        sym_at(&tokens, 0),
+                        sym::PUBLIC | sym::PROTECTED | sym::PRIVATE
+                    ) =>
+                {
+                    self.table.scopes[context.scope].data.is_more_than_data |=
+                        tokens[0].sym != sym::PUBLIC;
                     tokens.clear();
                     continue;
                 }
                 word => {
-                    if word == sym::COLON && self.open.len() == level && is_before_initializers(&tokens) {
+                    if word == sym::COLON
+                        && self.open.len() == level
+                        && is_before_initializers(&tokens)
+                    {
                         self.begin_body(&mut begun, &token);
                         begun.has_initializers = true;
                     }
@@ -153,7 +170,11 @@ impl Scanner<'_, '_> {
                     continue;
                 }
             }
-            let head = self.plain_head(std::mem::take(&mut tokens), std::mem::take(&mut has_attribute), token);
+            let head = self.plain_head(
+                std::mem::take(&mut tokens),
+                std::mem::take(&mut has_attribute),
+                token,
+            );
             if token.sym == sym::SEMICOLON {
                 self.statement(&head, context);
                 self.end(&mut begun, &head, false, context);
@@ -181,7 +202,10 @@ impl Scanner<'_, '_> {
             // An attribute belongs to the class if it comes right after the `}`, and else to a name.
             let name = self.table.scopes[class].name;
             let after = head.iter().position(|token| is_attribute(token.sym)).filter(|&at| at > 0);
-            if after.is_some_and(|at| Some(head[at - 1].sym) == name || self.input.source.spellings.text(head[at - 1].sym).starts_with("(un")) {
+            if after.is_some_and(|at| {
+                Some(head[at - 1].sym) == name
+                    || self.input.source.spellings.text(head[at - 1].sym).starts_with("(un")
+            }) {
                 self.align(class);
             }
         }
@@ -196,17 +220,30 @@ impl Scanner<'_, '_> {
         head
     }
 
-    fn braces(&mut self, tokens: &[Token], brace: Token, context: Context) -> Result<Braces, Fault> {
+    fn braces(
+        &mut self,
+        tokens: &[Token],
+        brace: Token,
+        context: Context,
+    ) -> Result<Braces, Fault> {
         let (head, inner) = (Head::new(tokens), Context { depth: context.depth + 1, ..context });
         if has(tokens, sym::GLOBAL) {
             self.kernel(tokens, true, context);
         } else if let Some(clause) = head.open_constraint() {
-            return self.body(false).map(|()| Braces::Part(tokens[..tokens.len() - clause].to_vec()));
+            return self
+                .body(false)
+                .map(|()| Braces::Part(tokens[..tokens.len() - clause].to_vec()));
         } else if let Some(keyword) = position(tokens, sym::NAMESPACE) {
             let is_inline = keyword > 0 && tokens[keyword - 1].sym == sym::INLINE;
-            return self.namespace(&tokens[keyword + 1..], is_inline, inner).map(|()| Braces::Block);
-        } else if let [.., Token { sym: sym::EXTERN, .. }, Token { kind: Kind::Quoted, sym, .. }] = tokens {
-            return self.block(Context { is_c: *sym == sym::C_LINKAGE, ..inner }).map(|()| Braces::Block);
+            return self
+                .namespace(&tokens[keyword + 1..], is_inline, inner)
+                .map(|()| Braces::Block);
+        } else if let [.., Token { sym: sym::EXTERN, .. }, Token { kind: Kind::Quoted, sym, .. }] =
+            tokens
+        {
+            return self
+                .block(Context { is_c: *sym == sym::C_LINKAGE, ..inner })
+                .map(|()| Braces::Block);
         } else if head.has_value() {
             return self.body(false).map(|()| Braces::Part(tokens.to_vec()));
         } else if let Some(key) = head.class_key() {
@@ -214,9 +251,15 @@ impl Scanner<'_, '_> {
         } else if !has(tokens, sym::OPEN) {
             let equals = Token { sym: sym::EQUALS, ..brace };
             let is_variable = self.table.scopes[context.scope].is_class
-                || has(tokens, sym::DEVICE) || has(tokens, sym::CONSTANT) || has(tokens, sym::MANAGED);
+                || has(tokens, sym::DEVICE)
+                || has(tokens, sym::CONSTANT)
+                || has(tokens, sym::MANAGED);
             self.body(false)?;
-            return Ok(if is_variable { Braces::Part([tokens, &[equals]].concat()) } else { Braces::Body });
+            return Ok(if is_variable {
+                Braces::Part([tokens, &[equals]].concat())
+            } else {
+                Braces::Body
+            });
         } else {
             return self.function(&head, context).map(|()| Braces::Body);
         }
@@ -235,9 +278,19 @@ impl Scanner<'_, '_> {
                         self.launch = Some(self.input.origin(&token));
                         self.outline.has_host_code |= is_unmarked;
                     }
+                    sym::DEVICE
+                        if last == sym::END_BRACKET
+                            || last == sym::HOST && before == sym::END_BRACKET =>
+                    {
+                        self.outline
+                            .lambda_marks
+                            .extend(self.input.extent(&self.input.starts(&token)));
+                    }
                     sym::OPEN if is_unmarked => {
                         let call = self.input.source.spellings.text(last).strip_prefix("cuda");
-                        self.outline.has_host_code |= call.is_some_and(|call| RUNTIME.split(' ').any(|start| call.starts_with(start)));
+                        self.outline.has_host_code |= call.is_some_and(|call| {
+                            RUNTIME.split(' ').any(|start| call.starts_with(start))
+                        });
                     }
                     _ => {}
                 }
@@ -262,11 +315,14 @@ impl Scanner<'_, '_> {
         }
         // Most are the device's, and only the first reading lists those.
         let is_unmarked = !self.outline.has_host_code && !has(head.tokens, sym::DEVICE);
-        if let Some(function) = (self.is_thorough || is_unmarked).then(|| head.function()).flatten() {
+        if let Some(function) = (self.is_thorough || is_unmarked).then(|| head.function()).flatten()
+        {
             if !is_member {
                 self.table.add(context.scope, function.name.sym, None, What::Function);
             }
-            self.outline.has_host_code |= is_unmarked && (has(function.before, sym::HOST) || !is_member && function.name.sym == sym::MAIN);
+            self.outline.has_host_code |= is_unmarked
+                && (has(function.before, sym::HOST)
+                    || !is_member && function.name.sym == sym::MAIN);
         }
         self.body(is_unmarked)
     }
@@ -366,7 +422,10 @@ fn is_before_initializers(tokens: &[Token]) -> bool {
     let head = Head::new(tokens);
     matches!(sym_at(tokens, tokens.len().wrapping_sub(1)), sym::CLOSE | sym::NOEXCEPT)
         && !head.has_value()
-        && !matches!(sym_at(head.tokens, 0), sym::STRUCT | sym::CLASS | sym::UNION | sym::ENUM | sym::TYPEDEF)
+        && !matches!(
+            sym_at(head.tokens, 0),
+            sym::STRUCT | sym::CLASS | sym::UNION | sym::ENUM | sym::TYPEDEF
+        )
 }
 
 fn is_name_end(token: &Token) -> bool {

@@ -52,8 +52,18 @@ impl Scanner<'_, '_> {
     }
 
     /// The declaration's last token has been read.
-    pub(super) fn end(&mut self, begun: &mut Begun, last_part: &[Token], has_body: bool, context: Context) {
-        let head = if begun.first_part.is_empty() { last_part } else { &[&begun.first_part, last_part].concat() };
+    pub(super) fn end(
+        &mut self,
+        begun: &mut Begun,
+        last_part: &[Token],
+        has_body: bool,
+        context: Context,
+    ) {
+        let head = if begun.first_part.is_empty() {
+            last_part
+        } else {
+            &[&begun.first_part, last_part].concat()
+        };
         let scope = &self.table.scopes[context.scope];
         if self.lists_launchers || head.is_empty() {
             return;
@@ -67,7 +77,11 @@ impl Scanner<'_, '_> {
             classify(head, added.filter(|entity| !self.table.scopes[entity.scope].is_class))
         };
         let produced = &mut self.input.produced;
-        let in_body = if has_body { produced.split_off(begun.produced[1].min(produced.len())) } else { Vec::new() };
+        let in_body = if has_body {
+            produced.split_off(begun.produced[1].min(produced.len()))
+        } else {
+            Vec::new()
+        };
         let in_head = produced.split_off(begun.produced[0].min(produced.len()));
         let piece = Piece {
             sort,

@@ -19,7 +19,8 @@ impl Scanner<'_, '_> {
         {
             self.using(&head, at, scope);
         } else if has(head.tokens, sym::TYPEDEF) {
-            self.table.has_aligned_alias |= self.alignments.as_ref().is_none_or(|all| !all.is_empty());
+            self.table.has_aligned_alias |=
+                self.alignments.as_ref().is_none_or(|all| !all.is_empty());
             for declaration in declarations(head.tokens) {
                 if let Some(name) = declared_name(&declaration) {
                     self.table.add(scope, name.sym, None, What::Alias(declaration));

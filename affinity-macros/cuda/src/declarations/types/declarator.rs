@@ -22,7 +22,12 @@ impl Resolver<'_> {
             match token.sym {
                 sym::CONST | sym::CONSTEXPR => is_const = true,
                 sym::VOLATILE | sym::RESTRICT | sym::SHORT_RESTRICT | sym::GRID_CONSTANT => {}
-                sym::STATIC | sym::MUTABLE | sym::REGISTER | sym::INLINE | sym::EXTERN | sym::C_LINKAGE => {}
+                sym::STATIC
+                | sym::MUTABLE
+                | sym::REGISTER
+                | sym::INLINE
+                | sym::EXTERN
+                | sym::C_LINKAGE => {}
                 sym::DEVICE | sym::CONSTANT | sym::MANAGED | sym::TYPENAME | sym::TYPEDEF => {}
                 sym::STRUCT | sym::CLASS | sym::UNION | sym::ENUM => {}
                 word if builtin::is_keyword(word) => words.push(word),

@@ -42,14 +42,25 @@ impl Resolver<'_> {
     pub fn layout(&self, ty: &Type, site: &Site) -> Layout {
         match &ty.form {
             Form::Number(scalar, 3) => Layout::of(3 * scalar.bytes(), scalar.bytes()),
-            Form::Number(scalar, lanes) => Layout::of(lanes * scalar.bytes(), (lanes * scalar.bytes()).min(16)),
+            Form::Number(scalar, lanes) => {
+                Layout::of(lanes * scalar.bytes(), (lanes * scalar.bytes()).min(16))
+            }
             Form::Pointer(_) => Layout::of(8, 8),
             Form::Array(element, Some(length)) => {
                 let Layout { bytes, alignment, .. } = self.layout(element, site);
-                Layout { bytes: bytes.and_then(|bytes| bytes.checked_mul(*length)), alignment, ..Layout::default() }
+                Layout {
+                    bytes: bytes.and_then(|bytes| bytes.checked_mul(*length)),
+                    alignment,
+                    ..Layout::default()
+                }
             }
             Form::Class { members, bindings } if !self.table.has_aligned_alias => {
-                let site = Site { scope: *members, bindings: bindings.clone(), depth: site.depth + 1, before: usize::MAX };
+                let site = Site {
+                    scope: *members,
+                    bindings: bindings.clone(),
+                    depth: site.depth + 1,
+                    before: usize::MAX,
+                };
                 let mut layout = Layout { alignment: 1, ..Layout::default() };
                 layout.bytes = self.lay_out(&self.table.scopes[*members].data, &site, &mut layout);
                 layout
@@ -65,7 +76,8 @@ impl Resolver<'_> {
         let mut ends = [0; 2];
         if let Some(Field { declaration, before, .. }) = &class.base {
             let scope = self.table.scopes[site.scope].parent?;
-            let base = self.declaration(declaration, &Site { scope, before: *before, ..site.clone() }).0;
+            let base =
+                self.declaration(declaration, &Site { scope, before: *before, ..site.clone() }).0;
             let inherited = self.layout(&base, site);
             (layout.alignment, layout.leaves) = (inherited.alignment, inherited.leaves);
             let last = layout.leaves.last().map_or(0, |leaf| leaf.offset + leaf.bytes);
@@ -83,15 +95,32 @@ impl Resolver<'_> {
             match ty.form {
                 _ if class.is_union => {}
                 Form::Class { members, .. } if !self.table.scopes[members].data.is_union => {
-                    layout.leaves.extend(own.leaves.into_iter().map(|leaf| Leaf { offset: offset + leaf.offset, ..leaf }));
+                    layout.leaves.extend(
+                        own.leaves
+                            .into_iter()
+                            .map(|leaf| Leaf { offset: offset + leaf.offset, ..leaf }),
+                    );
                 }
                 _ => {
                     let pointee_bytes = match &ty.form {
                         // Only one level down, as a struct may point to itself.
-                        Form::Pointer(pointee) if site.depth <= OUTERMOST => self.layout(pointee.innermost(), &Site { depth: OUTERMOST, ..site.clone() }).bytes,
+                        Form::Pointer(pointee) if site.depth <= OUTERMOST => {
+                            self.layout(
+                                pointee.innermost(),
+                                &Site { depth: OUTERMOST, ..site.clone() },
+                            )
+                            .bytes
+                        }
                         _ => None,
                     };
-                    layout.leaves.push(Leaf { offset, bytes, ty, pointee_bytes, name, tokens: declaration.clone() });
+                    layout.leaves.push(Leaf {
+                        offset,
+                        bytes,
+                        ty,
+                        pointee_bytes,
+                        name,
+                        tokens: declaration.clone(),
+                    });
                 }
             }
         }
@@ -109,7 +138,11 @@ impl Resolver<'_> {
         asked.iter().try_fold(natural, |most, tokens| {
             let alignment = match self.value(tokens, site) {
                 Some(number) => number.value.try_into().ok()?,
-                None => Some(self.layout(&self.declaration(tokens, site).0, site)).filter(|of| of.bytes.is_some())?.alignment,
+                None => {
+                    Some(self.layout(&self.declaration(tokens, site).0, site))
+                        .filter(|of| of.bytes.is_some())?
+                        .alignment
+                }
             };
             Some(most.max(alignment))
         })

@@ -35,7 +35,10 @@ pub enum Form {
     Void,
     /// One, or a vector of this many.
     Number(Scalar, usize),
-    Class { members: ScopeId, bindings: Bindings },
+    Class {
+        members: ScopeId,
+        bindings: Bindings,
+    },
     Pointer(Rc<Type>),
     Array(Rc<Type>, Option<usize>),
 }
