@@ -44,7 +44,7 @@ impl Function {
         slot: &Slot,
         raw: RawFunction,
         info: &FunctionInfo,
-        needs_cooperative: bool,
+        [needs_cooperative, is_simulated]: [bool; 2],
     ) -> Self {
         Self {
             raw,
@@ -55,7 +55,7 @@ impl Function {
             allowed_shared: AtomicUsize::new(info.dynamic_shared),
             plain: (!needs_cooperative).then_some(Mode::PLAIN),
             // The simulator runs a host body in place of any kernel.
-            has_clusters: slot.properties.capability >= (9, 0) || slot.driver.host().is_some(),
+            has_clusters: slot.properties.capability >= (9, 0) || is_simulated,
             last_answer: AtomicU64::new(0),
         }
     }

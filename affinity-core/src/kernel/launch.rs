@@ -92,15 +92,16 @@ impl Kernel {
         module.build.check_elements(self.name, self.params)?;
         // SAFETY: the caller's duties are the same.
         let globals = unsafe { self.module.globals(slot) }?;
+        let switch = simulated::Switch::of(slot);
         Ok(Loaded {
             function: Function::new(
                 slot,
                 function,
                 &info,
-                module.build.needs_cooperative(self.name, self.params),
+                [module.build.needs_cooperative(self.name, self.params), switch.is_on()],
             ),
             globals,
-            switch: simulated::Switch::of(slot),
+            switch,
             build: &module.build,
             node: OnceCell::new(),
         })

@@ -99,6 +99,10 @@ impl Switch {
         Self
     }
 
+    pub(super) fn is_on(&self) -> bool {
+        false
+    }
+
     #[inline]
     #[expect(clippy::unnecessary_wraps)]
     pub(super) fn work<const N: usize>(

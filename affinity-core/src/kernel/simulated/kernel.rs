@@ -27,6 +27,10 @@ impl Switch {
         Self(slot.driver.host().is_some())
     }
 
+    pub(in crate::kernel) fn is_on(&self) -> bool {
+        self.0
+    }
+
     /// What a launch does on the simulator, or `None` on a GPU.
     #[inline]
     pub(in crate::kernel) fn work<const N: usize>(
