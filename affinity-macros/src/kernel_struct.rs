@@ -98,8 +98,8 @@ fn role(ty: &Type) -> Result<Role<'_>> {
 fn element(ty: &Type) -> Option<&Type> {
     let Type::Path(path) = bare_type(ty) else { return None };
     let last = path.path.segments.last().filter(|last| last.ident == "DeviceSlice")?;
-    let PathArguments::AngleBracketed(list) = &last.arguments else { return None };
-    let Some(GenericArgument::Type(element)) = list.args.iter().nth(1) else { return None };
+    let PathArguments::AngleBracketed(given) = &last.arguments else { return None };
+    let Some(GenericArgument::Type(element)) = given.args.iter().nth(1) else { return None };
     Some(element)
 }
 
@@ -135,6 +135,79 @@ fn description(
     }
 }
 
+/// The parameters of the generated `pack` and `host`.
+fn locals() -> [Ident; 3] {
+    ["at", "packed", "args"].map(|name| Ident::new(name, Span::mixed_site()))
+}
+
+/// A field's type in the C struct and in a host body, the statement that packs it, and its value in a host body.
+fn parts(
+    krate: &CratePath,
+    Field { member, written, role }: &Field<'_>,
+    lifetime: Option<&syn::Lifetime>,
+    layout: &TokenStream,
+) -> (TokenStream, TokenStream, TokenStream, TokenStream) {
+    let [at, packed, args] = locals();
+    let (ty, span) = (&written.ty, written.ty.span());
+    let private = {
+        let krate = krate.at(span);
+        quote_spanned!(span=> #krate::__private)
+    };
+    let offset = quote!(#at + ::core::mem::offset_of!(#layout, #member));
+    let put = |arg: TokenStream| quote!(#packed.put(#offset, #arg););
+    match role {
+        Role::Value => {
+            let value = quote_spanned!(span=> <#ty as #private::KernelValue>);
+            (
+                quote!(#ty),
+                quote!(#ty),
+                put(quote!(#value::scalar_arg(&self.#member))),
+                quote!(#value::host_scalar(#args)),
+            )
+        }
+        Role::Struct => {
+            let inner = quote_spanned!(span=> <#ty as #private::HoldsBuffers<#lifetime, N>>);
+            (
+                quote!(#inner::Raw),
+                quote!(#inner::Host),
+                quote!(#inner::pack(&mut self.#member, #offset, #packed);),
+                quote!(#inner::host(#args)),
+            )
+        }
+        Role::Buffer { element, write, optional } => {
+            let data = quote_spanned!(span=> <#element as #private::KernelData>);
+            let (mutability, arg, view, slice) = if *write {
+                (
+                    quote!(mut),
+                    quote!(#data::write_arg),
+                    quote!(as_deref_mut),
+                    quote!(#data::host_slice_mut(#args)),
+                )
+            } else {
+                (
+                    quote!(),
+                    quote!(#data::read_arg),
+                    quote!(as_deref),
+                    quote!(#data::host_slice(#args)),
+                )
+            };
+            let (address, elements) =
+                (quote!(::core::primitive::u64), quote!(&#lifetime #mutability [#element]));
+            if *optional {
+                let arg = quote!(#private::Arg::<N>::optional(self.#member.#view().map(#arg)));
+                (
+                    address,
+                    quote!(::core::option::Option<#elements>),
+                    put(arg),
+                    quote!(#args.is_some().then(|| #slice)),
+                )
+            } else {
+                (address, elements, put(quote!(#arg(self.#member))), slice)
+            }
+        }
+    }
+}
+
 fn with_buffers(
     input: &DeriveInput,
     krate: &CratePath,
@@ -149,70 +222,13 @@ fn with_buffers(
     );
     let (generics, arguments, clause) = input.generics.split_for_impl();
     let lifetime = &input.generics.lifetimes().next().map(|param| &param.lifetime);
-    let [at, packed, args] =
-        ["at", "packed", "args"].map(|name| Ident::new(name, Span::mixed_site()));
+    let [at, packed, args] = locals();
     let layout = quote!(__AffinityRaw #arguments);
     let (mut raw, mut host, mut packs, mut takes) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-    for Field { member, written, role } in fields {
-        let (ty, span) = (&written.ty, written.ty.span());
-        let private = {
-            let krate = krate.at(span);
-            quote_spanned!(span=> #krate::__private)
-        };
-        let offset = quote!(#at + ::core::mem::offset_of!(#layout, #member));
-        let put = |arg: TokenStream| quote!(#packed.put(#offset, #arg););
-        let (raw_type, host_type, pack, take) = match role {
-            Role::Value => {
-                let value = quote_spanned!(span=> <#ty as #private::KernelValue>);
-                (
-                    quote!(#ty),
-                    quote!(#ty),
-                    put(quote!(#value::scalar_arg(&self.#member))),
-                    quote!(#value::host_scalar(#args)),
-                )
-            }
-            Role::Struct => {
-                let inner = quote_spanned!(span=> <#ty as #private::HoldsBuffers<#lifetime, N>>);
-                (
-                    quote!(#inner::Raw),
-                    quote!(#inner::Host),
-                    quote!(#inner::pack(&mut self.#member, #offset, #packed);),
-                    quote!(#inner::host(#args)),
-                )
-            }
-            Role::Buffer { element, write, optional } => {
-                let data = quote_spanned!(span=> <#element as #private::KernelData>);
-                let (mutability, arg, view, slice) = if *write {
-                    (
-                        quote!(mut),
-                        quote!(#data::write_arg),
-                        quote!(as_deref_mut),
-                        quote!(#data::host_slice_mut(#args)),
-                    )
-                } else {
-                    (
-                        quote!(),
-                        quote!(#data::read_arg),
-                        quote!(as_deref),
-                        quote!(#data::host_slice(#args)),
-                    )
-                };
-                let (address, elements) =
-                    (quote!(::core::primitive::u64), quote!(&#lifetime #mutability [#element]));
-                if *optional {
-                    let arg = quote!(#private::Arg::<N>::optional(self.#member.#view().map(#arg)));
-                    (
-                        address,
-                        quote!(::core::option::Option<#elements>),
-                        put(arg),
-                        quote!(#args.is_some().then(|| #slice)),
-                    )
-                } else {
-                    (address, elements, put(quote!(#arg(self.#member))), slice)
-                }
-            }
-        };
+    for field in fields {
+        let (raw_type, host_type, pack, take) = parts(krate, field, *lifetime, &layout);
+        let Field { member, written, .. } = field;
         let (vis, label) = (&written.vis, written.ident.as_ref().map(|name| quote!(#name:)));
         raw.push(quote!(#label #raw_type));
         host.push(quote!(#vis #label #host_type));

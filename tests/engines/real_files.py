@@ -60,7 +60,8 @@ def sources() -> list[Source]:
     for path in with_kernels(SPPARK):
         # Each is a part of ntt.cuh, which needs a field.
         field, feature = ("bls12-381", "BLS12_381") if "wide" in path.name else ("goldilocks", "GOLDILOCKS")
-        found.append(Source(path, (SPPARK / f"ff/{field}.hpp", SPPARK / "ntt/ntt.cuh"), (SPPARK,), (f"FEATURE_{feature}",)))
+        files = (SPPARK / f"ff/{field}.hpp", SPPARK / "ntt/ntt.cuh")
+        found.append(Source(path, files, (SPPARK,), (f"FEATURE_{feature}",)))
     return found
 
 

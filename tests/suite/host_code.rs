@@ -90,6 +90,13 @@ fn each_source_stores_what_it_does_under_nvcc() -> Outcome {
     let limit = stored!(
         "#include <limits>\n#include <cuda/atomic>\n__global__ void k(int* y) { *y = std::numeric_limits<int>::digits; }"
     );
+    let order = stored!(
+        "__global__ void k(int* y) {\n#if __BYTE_ORDER__ != __ORDER_BIG_ENDIAN__\n*y = __SIZEOF_POINTER__;\n#endif\n}"
+    );
+    let library = stored!(
+        "#include <cublas_v2.h>\n#include <chrono>\nusing namespace std::chrono; __global__ void k(int* y) { *y = sizeof(__nv_bfloat16); }"
+    );
+    assert_eq!([order?, library?], [8, 2]);
     assert_eq!([long?, size?, branch?, promoted?, wide?, limit?], [7, 7, 7, 8, 9, 31]);
     Ok(())
 }

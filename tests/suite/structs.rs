@@ -175,10 +175,8 @@ fn a_launcher_takes_one() -> Outcome {
     let mut x = first().run(|gpu| gpu.zeros(1))?;
     first().new_stream()?.run(|gpu| stall(gpu, 5000).and_then(|()| add(gpu, 7, &mut x)))?;
     // SAFETY: `x` has an element.
-    assert_eq!(
-        first().run(|gpu| unsafe { first_plus(gpu, Inputs { x: &x, bias: None, n: 30 }) })?,
-        37
-    );
+    let sum = first().run(|gpu| unsafe { first_plus(gpu, Inputs { x: &x, bias: None, n: 30 }) })?;
+    assert_eq!(sum, 37);
     Ok(())
 }
 

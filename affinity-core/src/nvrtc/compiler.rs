@@ -91,14 +91,12 @@ impl Compiler {
 
         let entry =
             Cache::chosen().and_then(|cache| Some((cache, self.key(program, &options, &ours)?)));
-        let mut compiled = match entry.as_ref().and_then(|(cache, key)| cache.get(key)) {
-            Some(compiled) => compiled,
-            None => {
-                let compiled = self.run(program, options, ours)?;
-                entry.inspect(|(cache, key)| cache.put(key, &compiled));
-                compiled
-            }
+        let compile = || {
+            self.run(program, options, ours)
+                .inspect(|new| entry.iter().for_each(|(cache, key)| cache.put(key, new)))
         };
+        let mut compiled =
+            entry.as_ref().and_then(|(cache, key)| cache.get(key)).map_or_else(compile, Ok)?;
         compiled.is_as_driver_assembles &=
             compiled.cubin().is_empty() || versions::is_drivers(self.functions.version()?);
         Ok(compiled)

@@ -8,6 +8,13 @@ pub trait Fields {
     const FIELDS: &'static [Field];
 }
 
+impl<T: Fields, const LEN: usize> Fields for [T; LEN] {
+    const FIELDS: &'static [Field] = &[Field {
+        stride: size_of::<T>(),
+        ..Field::value::<Self>("", 0, Number::Other, T::FIELDS)
+    }];
+}
+
 impl<T: Fields> Shape<T> {
     /// Those of `T`.
     pub const FIELDS: &'static [Field] = T::FIELDS;
@@ -30,14 +37,16 @@ pub struct Field {
     /// What it is made of, or its buffer's elements.
     number: Number,
     inner: &'static [Field],
+    /// After how many bytes the inner fields repeat.
+    stride: usize,
     /// The size of a buffer's elements, and whether it may be written.
     buffer: Option<(usize, bool)>,
 }
 
 /// A field of a C struct that is no struct itself.
 pub struct CField {
-    /// Empty if names are not compared.
-    pub name: &'static str,
+    /// Its own, and that of the outermost field that it lies in. They are empty if names are not compared.
+    pub names: [&'static str; 2],
     /// From the start of the outermost struct.
     pub offset: usize,
     /// Its size.
@@ -56,7 +65,15 @@ impl Field {
         number: Number,
         inner: &'static [Field],
     ) -> Self {
-        Self { name, offset, bytes: size_of::<T>(), number, inner, buffer: None }
+        Self {
+            name,
+            offset,
+            bytes: size_of::<T>(),
+            number,
+            inner,
+            stride: size_of::<T>(),
+            buffer: None,
+        }
     }
 
     /// The address of a buffer of `T`s.
@@ -91,14 +108,17 @@ impl Field {
                 (Some((bytes, write)), Some((rule, is_written))) => {
                     is_within && rule.accepts(own.number, bytes) && (write || !is_written)
                 }
-                (Some(_), None) => is_within && wanted.bytes > own.bytes,
+                (Some(_), None) => is_within && wanted.rule.takes_any_number(),
                 (None, _) => {
                     wanted.rule.takes_any_number()
                         || (is_within || !own.is_opaque())
                             && wanted.rule.accepts(own.number, own.bytes)
                 }
             };
-            if !fits || self.is_swapped(own.name, wanted.name, all) {
+            if !fits
+                || self.is_swapped(own.name, wanted.names[0], all, 0)
+                || self.is_swapped(self.outer_name(at), wanted.names[1], all, 1)
+            {
                 return false;
             }
             at = own.offset + own.bytes;
@@ -115,21 +135,30 @@ impl Field {
         }
         let mut index = 0;
         while index < self.inner.len() {
-            if let Some(leaf) = self.inner[index].leaf_at(byte - self.offset) {
-                return Some(Self { offset: self.offset + leaf.offset, ..leaf });
+            let within = (byte - self.offset) % self.stride;
+            if let Some(leaf) = self.inner[index].leaf_at(within) {
+                return Some(Self { offset: byte - within + leaf.offset, ..leaf });
             }
             index += 1;
         }
         None
     }
 
+    const fn outer_name(&self, byte: usize) -> &'static str {
+        let mut index = 0;
+        while index < self.inner.len() && self.inner[index].leaf_at(byte).is_none() {
+            index += 1;
+        }
+        if index < self.inner.len() { self.inner[index].name } else { "" }
+    }
+
     /// Whether two names differ, though each is one of the other struct's.
-    const fn is_swapped(&self, own: &str, theirs: &str, all: &[CField]) -> bool {
+    const fn is_swapped(&self, own: &str, theirs: &str, all: &[CField], level: usize) -> bool {
         if own.is_empty() || theirs.is_empty() || is_alike(own, theirs) || !self.has_name(theirs) {
             return false;
         }
         let mut index = 0;
-        while index < all.len() && !is_alike(all[index].name, own) {
+        while index < all.len() && !is_alike(all[index].names[level], own) {
             index += 1;
         }
         index < all.len()
@@ -140,7 +169,7 @@ impl Field {
         while index < self.inner.len() && !self.inner[index].has_name(name) {
             index += 1;
         }
-        index < self.inner.len() || self.inner.is_empty() && is_alike(self.name, name)
+        index < self.inner.len() || is_alike(self.name, name)
     }
 }
 

@@ -182,6 +182,10 @@ impl Unit {
         parameter.tokens.iter().any(is_type) && !has(&parameter.tokens, sym::STAR)
     }
 
+    pub fn outer_name(&self, leaf: &Leaf) -> Option<&str> {
+        leaf.outer.map(|name| self.source.spellings.text(name.sym))
+    }
+
     pub fn name_of(&self, parameter: &Parameter) -> Option<&str> {
         parameter.name.map(|name| self.source.spellings.text(name.sym))
     }

@@ -101,7 +101,7 @@ spellings! {
     AUTO "auto" SIZEOF "sizeof" PACKED "packed" LONG_PACKED "__packed__"
     ALIGNED "aligned" LONG_ALIGNED "__aligned__" VIRTUAL "virtual" OVERRIDE "override" FRIEND "friend"
     MUTABLE "mutable" SHARED "__shared__" STATIC_ASSERT "static_assert" CONSTEVAL "consteval" CONCEPT "concept"
-    NO_UNIQUE_ADDRESS "no_unique_address" THRUST "thrust" CUB "cub"
+    NO_UNIQUE_ADDRESS "no_unique_address" VECTOR_SIZE "vector_size" LONG_VECTOR_SIZE "__vector_size__" THRUST "thrust" CUB "cub"
 }
 
 /// Every spelling met so far. The standard hash map would take most of the lexer's time.

@@ -16,6 +16,7 @@ pub enum Item {
 }
 
 /// A kernel, or a host launcher.
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Kernel {
     pub kind: Kind,
     pub attrs: Vec<Attribute>,

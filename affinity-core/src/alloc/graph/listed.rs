@@ -127,9 +127,9 @@ impl Temporaries {
         for (number, buffer) in watched {
             let guess = &mut self.guesses[number];
             if buffer.strong_count() == 0 {
-                guess.wait = guess.wait.saturating_sub(1)
+                guess.wait = guess.wait.saturating_sub(1);
             } else {
-                guess.distrust()
+                guess.distrust();
             }
         }
         self.paused = self.paused.saturating_sub(1);

@@ -18,7 +18,7 @@ fn with_attributes<R>(mode: Mode, body: impl FnOnce(&[Attribute]) -> R) -> R {
         value: Value(std::array::from_fn(|at| numbers.get(at).map_or(0, |&number| number.into()))),
     };
     let both = [attribute(COOPERATIVE, [1, 0, 0]), attribute(CLUSTER_DIMENSION, mode.cluster)];
-    body(&both[usize::from(!mode.is_cooperative)..1 + usize::from(mode.blocks_in_cluster() > 1)])
+    body(&both[usize::from(!mode.is_cooperative)..=usize::from(mode.blocks_in_cluster() > 1)])
 }
 
 fn with_config<R>(launch: &Launch<'_>, stream: RawStream, body: impl FnOnce(&Config) -> R) -> R {

@@ -4,6 +4,7 @@
 typedef struct _IO_FILE FILE;
 namespace at {} namespace c10 {} namespace thrust {} namespace torch {}
 namespace std {
+namespace chrono {} namespace chrono_literals {} namespace filesystem {} namespace literals {}
 class exception; class istream; class mutex; class ostream; class string; class thread;
 template <class...> class function;
 template <class...> class map;

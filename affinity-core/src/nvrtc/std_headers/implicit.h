@@ -47,6 +47,23 @@
 #define __GNUG__ 12
 #define __GNUC_MINOR__ 0
 #define __GNUC_PATCHLEVEL__ 0
+#define __ORDER_LITTLE_ENDIAN__ 1234
+#define __ORDER_BIG_ENDIAN__ 4321
+#define __ORDER_PDP_ENDIAN__ 3412
+#define __BYTE_ORDER__ __ORDER_LITTLE_ENDIAN__
+#define __LP64__ 1
+#define _LP64 1
+#define __WORDSIZE 64
+#define __CHAR_BIT__ 8
+#define __SIZEOF_SHORT__ 2
+#define __SIZEOF_INT__ 4
+#define __SIZEOF_LONG__ 8
+#define __SIZEOF_LONG_LONG__ 8
+#define __SIZEOF_INT128__ 16
+#define __SIZEOF_POINTER__ 8
+#define __SIZEOF_SIZE_T__ 8
+#define __SIZEOF_FLOAT__ 4
+#define __SIZEOF_DOUBLE__ 8
 #endif
 
 // A host function that kept code names is only declared, and NVRTC refuses even that with this mark.

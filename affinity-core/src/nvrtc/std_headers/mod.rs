@@ -36,6 +36,11 @@ const HEADERS: &[(&[&str], &str)] = &[
     (&[IMPLICIT], include_str!("implicit.h")),
     (&["affinity/elements.h"], include_str!("elements.h")),
     (&["affinity/host.h"], include_str!("host.h")),
+    // What the header of cuBLAS or another library brings with it.
+    (
+        &["affinity/library.h"],
+        "#include <cuda_fp16.h>\n#include <cuda_bf16.h>\n#include <cuComplex.h>\n#include <affinity/host.h>\n",
+    ),
     (
         &["affinity/stdint.h", "stdint.h", "cstdint", "inttypes.h", "cinttypes"],
         include_str!("stdint.h"),

@@ -59,7 +59,10 @@ pub fn alignments(tokens: &[Token]) -> Option<Vec<Vec<Token>>> {
                 sym::ALIGNED | sym::LONG_ALIGNED | sym::PACKED | sym::LONG_PACKED,
                 sym::CLOSE | sym::COMMA | sym::END_BRACKET,
             )
-            | (sym::NO_UNIQUE_ADDRESS | sym::DECLSPEC, _) => return None,
+            | (
+                sym::NO_UNIQUE_ADDRESS | sym::DECLSPEC | sym::VECTOR_SIZE | sym::LONG_VECTOR_SIZE,
+                _,
+            ) => return None,
             _ => {}
         }
     }

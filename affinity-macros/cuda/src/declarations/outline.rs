@@ -1,6 +1,6 @@
 //! Where each declaration of a source stands in its text, and what decides whether NVRTC needs it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::head::{Head, declarations, declared_name, has};
 use super::table::{Entity, What};
@@ -18,8 +18,10 @@ pub enum Sort {
     HostFunction,
     Assertion,
     Kernel,
-    /// A type, a constant or a `constexpr` function.
+    /// An alias, a constant or a `constexpr` function.
     Named,
+    /// A class or an enum, whose name comes first.
+    Class,
     /// Something marked `__device__`, which the toolkit's templates may name, or something not understood.
     Needed,
 }
@@ -49,6 +51,9 @@ pub struct Outline {
     pub pieces: Vec<Piece>,
     /// Each `__device__` on a lambda, which NVRTC refuses and does not need.
     pub lambda_marks: Vec<Extent>,
+    /// The `__device__` functions that a later definition may complete without that mark. Each has its class, or
+    /// `template` if it is a template in a namespace, or nothing.
+    pub device_functions: BTreeSet<(Sym, Sym)>,
     by_extent: BTreeMap<Extent, usize>,
     /// Something is surely the host's, so the source was written for nvcc. NVRTC takes an unmarked function for the device's.
     pub has_host_code: bool,
@@ -125,8 +130,19 @@ fn words(tokens: &[Token]) -> Vec<Sym> {
     tokens.iter().filter(|token| token.is_word()).map(|token| token.sym).collect()
 }
 
-/// The name of the function that the tokens declare, and whether it has template arguments or a qualifier.
-fn function_name(tokens: &[Token]) -> Option<(Sym, bool)> {
+/// Where the name is that ends before `end`, with or without template arguments.
+fn name_before(tokens: &[Token], end: usize) -> Option<usize> {
+    let (mut name, mut depth) = (end.checked_sub(1)?, 0_usize);
+    while depth > 0 || tokens[name].sym == sym::GREATER {
+        depth = depth + usize::from(tokens[name].sym == sym::GREATER)
+            - usize::from(tokens[name].sym == sym::LESS);
+        name = name.checked_sub(1)?;
+    }
+    tokens[name].is_word().then_some(name)
+}
+
+/// The name of the function that the tokens declare, and the last name of its qualifier, if it has one.
+fn function_name(tokens: &[Token]) -> Option<(Sym, Option<Sym>)> {
     let (mut before, mut open) = (0, find(tokens, sym::OPEN)?);
     while open > 0 && tokens[open - 1].sym == sym::DECLTYPE {
         before = crate::token::closing(tokens, open)? + 1;
@@ -135,14 +151,21 @@ fn function_name(tokens: &[Token]) -> Option<(Sym, bool)> {
     if sym_at(tokens, open + 1) == sym::STAR || find(&tokens[before..open], sym::EQUALS).is_some() {
         return None;
     }
-    let (mut name, mut depth) = (open.checked_sub(1)?, 0_usize);
-    while depth > 0 || tokens[name].sym == sym::GREATER {
-        depth = depth + usize::from(tokens[name].sym == sym::GREATER)
-            - usize::from(tokens[name].sym == sym::LESS);
-        name = name.checked_sub(1)?;
-    }
-    let is_qualified = matches!(sym_at(tokens, name.wrapping_sub(1)), sym::SCOPE | sym::TILDE);
-    tokens[name].is_word().then_some((tokens[name].sym, is_qualified || name + 1 < open))
+    let name = name_before(tokens, open)?;
+    let scope =
+        name.wrapping_sub(1 + usize::from(sym_at(tokens, name.wrapping_sub(1)) == sym::TILDE));
+    let outer = || name_before(tokens, scope).map_or(sym::NONE, |outer| tokens[outer].sym);
+    Some((tokens[name].sym, (sym_at(tokens, scope) == sym::SCOPE).then(outer)))
+}
+
+/// What [`Outline::device_functions`] lists for a declaration in a class, or in a namespace.
+pub fn device_function(tokens: &[Token], class: Option<Sym>, has_body: bool) -> Option<(Sym, Sym)> {
+    let is_template = sym_at(tokens, 0) == sym::TEMPLATE;
+    (class.is_some() || is_template || !has_body).then_some(())?;
+    let head = Some(Head::new(tokens)).filter(|head| has(head.tokens, sym::DEVICE))?;
+    let name =
+        if has(head.tokens, sym::OPERATOR) { sym::OPERATOR } else { function_name(head.tokens)?.0 };
+    Some((class.unwrap_or(if is_template && has_body { sym::TEMPLATE } else { sym::NONE }), name))
 }
 
 /// What a declaration in a namespace is: its sort, its names, and whether it is found by type. `entities` are those that
@@ -150,14 +173,16 @@ fn function_name(tokens: &[Token]) -> Option<(Sym, bool)> {
 pub fn classify<'a>(
     tokens: &[Token],
     entities: impl Iterator<Item = &'a Entity>,
+    device_functions: &BTreeSet<(Sym, Sym)>,
 ) -> (Sort, Vec<Sym>, bool) {
     let head = Head::new(tokens);
     let marks = Marks::of(head.tokens);
     if marks.is_device && !marks.is_kernel {
         return (Sort::Needed, Vec::new(), false);
     }
-    let (mut names, mut is_specialization) = (Vec::new(), false);
+    let (mut names, mut is_specialization, mut is_class) = (Vec::new(), false, false);
     for Entity { name, what, .. } in entities {
+        is_class |= names.is_empty() && matches!(what, What::Class { .. } | What::Enum { .. });
         is_specialization |= matches!(what, What::Class { specialization: Some(_), .. });
         names.extend((!matches!(what, What::Function | What::Kernel(_))).then_some(*name));
     }
@@ -173,28 +198,41 @@ pub fn classify<'a>(
         ));
         return (Sort::Named, names, true);
     } else if !names.is_empty() {
-        return (Sort::Named, names, false);
+        return (if is_class { Sort::Class } else { Sort::Named }, names, false);
     } else if marks.is_type {
         return unknown;
     }
-    let host = |is_separate| match () {
-        () if marks.is_kernel => Sort::Kernel,
-        () if marks.is_constexpr => Sort::Named,
-        () if is_separate => Sort::HostDefinition,
-        () => Sort::HostFunction,
+    let is_full_specialization = head.template.is_some_and(<[_]>::is_empty);
+    let function = |name, outer: Option<Sym>| {
+        let owners = [outer, Some(sym::NONE), is_full_specialization.then_some(sym::TEMPLATE)];
+        match () {
+            () if marks.is_kernel => Sort::Kernel,
+            () if marks.is_constexpr => Sort::Named,
+            () if owners
+                .into_iter()
+                .flatten()
+                .any(|owner| device_functions.contains(&(owner, name))) =>
+            {
+                Sort::Named
+            }
+            () if outer.is_some() || is_full_specialization => Sort::HostDefinition,
+            () => Sort::HostFunction,
+        }
     };
     if let Some(at) = marks.operator {
+        let scope = at.checked_sub(1).filter(|&before| head.tokens[before].sym == sym::SCOPE);
+        let outer = scope
+            .and_then(|scope| name_before(head.tokens, scope))
+            .map(|outer| head.tokens[outer].sym);
         return (
-            host(sym_at(head.tokens, at.wrapping_sub(1)) == sym::SCOPE),
+            function(sym::OPERATOR, outer),
             [vec![sym::OPERATOR], words(head.tokens)].concat(),
             true,
         );
     }
     match function_name(head.tokens) {
         Some((sym::VOID, _)) => unknown,
-        Some((name, is_separate)) => {
-            (host(is_separate || head.template.is_some_and(<[_]>::is_empty)), vec![name], false)
-        }
+        Some((name, outer)) => (function(name, outer), vec![name], false),
         None => {
             let each = declarations(head.tokens);
             names
@@ -202,9 +240,8 @@ pub fn classify<'a>(
             let is_class = matches!(first, sym::STRUCT | sym::CLASS | sym::UNION | sym::ENUM);
             match () {
                 () if names.is_empty() || marks.is_kernel => unknown,
-                () if marks.is_constant || marks.is_constexpr || is_class => {
-                    (Sort::Named, names, false)
-                }
+                () if is_class => (Sort::Class, names, false),
+                () if marks.is_constant || marks.is_constexpr => (Sort::Named, names, false),
                 () => (Sort::HostVariable, names, false),
             }
         }

@@ -20,12 +20,12 @@ pub struct Scope {
     pub is_class: bool,
     /// A class whose base may declare any name.
     pub has_unknown_base: bool,
-    pub data: Data,
+    pub data: Members,
 }
 
 /// What decides a class's layout.
 #[derive(Default)]
-pub struct Data {
+pub struct Members {
     pub base: Option<Field>,
     pub fields: Vec<Field>,
     pub alignments: Alignments,
@@ -111,7 +111,7 @@ pub struct Table {
     by_name: BTreeMap<u64, Vec<usize>>,
     /// Equal for two readings whose types and constants are the same.
     pub fingerprint: u64,
-    /// A typedef changes an alignment, so no layout is known.
+    /// An alias or a forward declaration changes a layout, so no layout is known.
     pub has_aligned_alias: bool,
     /// There may be kernels and variables that are not listed.
     pub is_partial: bool,

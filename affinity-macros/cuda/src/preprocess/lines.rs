@@ -8,6 +8,7 @@ use super::definition::Macro;
 use crate::lex::{Lexed, Offsets, Span};
 use crate::token::{Fault, Place, Spellings, Sym, Token, sym_at};
 
+#[expect(clippy::struct_field_names, reason = "the other fields serve that one")]
 pub struct Lines {
     pub tokens: Rc<[Token]>,
     pub lines: Vec<(Place, Line)>,

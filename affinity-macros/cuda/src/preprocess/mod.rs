@@ -76,6 +76,7 @@ struct Open {
 }
 
 /// One reading of a source.
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Preprocessor<'a> {
     pub source: &'a mut Source,
     configuration: &'a Configuration,

@@ -76,6 +76,19 @@ pub fn host_macros(name: &str) -> Option<&'static str> {
     listed.or_else(|| (!name.contains(['.', '/']) && !is_among(SUPPLIED)).then_some(OF_CPP))
 }
 
+/// Whether a word is a type, or a namespace of types, from such a header.
+pub fn is_host_type(word: &str) -> bool {
+    const NAMES: &str = "string vector unordered_map unordered_set deque mt19937 mt19937_64 default_random_engine \
+        random_device chrono ostream istream ofstream ifstream fstream ostringstream stringstream unique_ptr shared_ptr \
+        filesystem torch c10 device_vector host_vector curandGenerator_t";
+    const STARTS: [&str; 8] =
+        ["cublas", "cudnn", "cufftHandle", "cusparse", "cusolver", "nccl", "nvml", "MPI_"];
+    word.len() > 2
+        && (NAMES.split(' ').any(|name| name == word)
+            || STARTS.iter().any(|start| word.starts_with(start)) && !word.ends_with("dx")
+            || word.ends_with("_distribution"))
+}
+
 /// The values that a macro of the compiler's can have, the likeliest first, if it is always defined.
 pub fn compiler_values(name: &str) -> Option<&'static [i128]> {
     Some(match name {

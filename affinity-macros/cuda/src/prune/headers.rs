@@ -38,7 +38,14 @@ pub fn replace_host_headers(
                 return Err((at, "Thrust"));
             }
             if !macros.split(' ').any(|start| tested.iter().any(|name| name.starts_with(start))) {
-                edits.replace(file, bytes.clone(), "<affinity/host.h>".into());
+                let is_library = ["cublas", "cudnn", "cufft", "cusolver", "cusparse", "nccl"]
+                    .iter()
+                    .any(|start| header.name.starts_with(start));
+                edits.replace(
+                    file,
+                    bytes.clone(),
+                    if is_library { "<affinity/library.h>" } else { "<affinity/host.h>" }.into(),
+                );
             }
         }
     }
@@ -53,7 +60,7 @@ fn tested(source: &Source, edits: &Edits<'_>) -> Vec<Sym> {
         for (_, line) in &lines.lines {
             match line {
                 Line::Define(definition) => {
-                    definitions.entry(definition.name).or_default().extend(&*definition.body)
+                    definitions.entry(definition.name).or_default().extend(&*definition.body);
                 }
                 Line::Branch {
                     test: Test::Expression(range) | Test::Defined(range, _),

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use super::text::Edits;
 use crate::declarations::outline::{Outline, Piece, Sort};
-use crate::preprocess::Source;
 use crate::preprocess::extent::{Extent, Extents};
 use crate::preprocess::lines::Line;
+use crate::preprocess::{Source, system};
 use crate::token::{Kind, Place, Sym, Token, sym, sym_at};
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -34,17 +34,19 @@ pub struct Reach<'a> {
     waiting: BTreeMap<Sym, Vec<usize>>,
     macros: BTreeMap<Sym, Vec<&'a [Token]>>,
     new_names: Vec<Sym>,
+    /// By spelling: whether the source declares a type or a constant of that name.
+    is_own: Vec<bool>,
     /// Where kept text first names `thrust::`, and `cub::Device..`.
     pub thrust: Option<Place>,
     device_wide: Option<Place>,
 }
 
 impl<'a> Reach<'a> {
-    /// `named` are the tokens of the kernels' names.
+    /// `declared` are the tokens of the kernels' names.
     pub fn find(
         source: &'a Source,
         outline: &'a Outline,
-        named: &[Token],
+        declared: &[Token],
         [keeps_all_kernels, is_cut_short]: [bool; 2],
     ) -> Self {
         let pieces = &*outline.pieces;
@@ -58,6 +60,7 @@ impl<'a> Reach<'a> {
             waiting: BTreeMap::new(),
             macros: BTreeMap::new(),
             new_names: Vec::new(),
+            is_own: vec![false; source.spellings.len()],
             thrust: None,
             device_wide: None,
         };
@@ -67,7 +70,7 @@ impl<'a> Reach<'a> {
                 && piece.sort <= Sort::HostFunction
         };
         if is_for_nvcc || pieces.iter().any(may_be_host) {
-            reach.follow(named, keeps_all_kernels, is_cut_short);
+            reach.follow(declared, keeps_all_kernels, is_cut_short);
         }
         if !is_for_nvcc
             && pieces
@@ -80,7 +83,7 @@ impl<'a> Reach<'a> {
         reach
     }
 
-    fn follow(&mut self, named: &[Token], keeps_all_kernels: bool, is_cut_short: bool) {
+    fn follow(&mut self, declared: &[Token], keeps_all_kernels: bool, is_cut_short: bool) {
         let (source, pieces) = (self.source, self.pieces);
         for (_, line) in
             source.files.all.iter().flat_map(|file| &file.lines).flat_map(|lines| &lines.lines)
@@ -89,18 +92,22 @@ impl<'a> Reach<'a> {
                 self.macros.entry(definition.name).or_default().push(&definition.body);
             }
         }
-        self.name_all(named);
+        for piece in pieces.iter().filter(|piece| {
+            matches!(piece.sort, Sort::Named | Sort::Class) && !piece.is_found_by_type
+        }) {
+            piece.names.iter().for_each(|&name| self.is_own[name as usize] = true);
+        }
+        self.name_all(declared);
         self.drain();
         let is_declared = self.is_named.clone();
         let mut is_type = vec![false; is_declared.len()];
-        for piece in
-            pieces.iter().filter(|piece| piece.sort == Sort::Named && !piece.is_found_by_type)
-        {
-            piece.names.iter().for_each(|&name| is_type[name as usize] = true);
+        for piece in pieces.iter().filter(|piece| piece.sort == Sort::Class) {
+            is_type[piece.names[0] as usize] = true;
         }
         let kernels =
             pieces.iter().filter(|piece| piece.sort == Sort::Kernel).flat_map(|piece| &piece.names);
-        let kernels: Vec<_> = kernels.filter(|&&name| is_declared[name as usize]).collect();
+        let mut is_declared_kernel = vec![false; is_declared.len()];
+        kernels.for_each(|&name| is_declared_kernel[name as usize] = is_declared[name as usize]);
         for (index, piece) in pieces.iter().enumerate().filter(|(_, piece)| !piece.is_member) {
             let names: Vec<_> = match &piece.names[..] {
                 [own, ..] if piece.is_found_by_type && is_type[*own as usize] => vec![*own],
@@ -115,15 +122,11 @@ impl<'a> Reach<'a> {
                 Sort::Kernel | Sort::Instantiation
                     if keeps_all_kernels && self.has(piece, sym::GLOBAL) =>
                 {
-                    self.keep(index)
+                    self.keep(index);
                 }
                 Sort::Instantiation | Sort::Assertion => {}
                 Sort::HostVariable | Sort::HostDefinition if self.is_for_nvcc => {}
-                // A launcher that is named like its kernel would make the name ambiguous.
-                Sort::HostFunction
-                    if self.is_for_nvcc
-                        && !piece.is_found_by_type
-                        && kernels.contains(&&names[0]) => {}
+                Sort::HostFunction if self.is_for_nvcc && !piece.is_found_by_type => {}
                 Sort::Needed => self.keep(index),
                 _ => self.keep_if_named(index, &names),
             }
@@ -132,7 +135,7 @@ impl<'a> Reach<'a> {
             self.name_unread_text();
         }
         self.drain();
-        self.keep_assertions();
+        self.keep_what_needs_nothing_more(&is_declared_kernel);
     }
 
     fn tokens(&self, Extent { file, start, end }: Extent) -> &'a [Token] {
@@ -156,10 +159,13 @@ impl<'a> Reach<'a> {
     }
 
     fn keep(&mut self, index: usize) {
-        if self.fates[index] != Fate::Dropped {
+        let piece = &self.pieces[index];
+        let may_go = matches!(piece.sort, Sort::HostFunction | Sort::Named)
+            && !piece.names.is_empty()
+            && piece.members.is_empty();
+        if self.fates[index] != Fate::Dropped || may_go && self.is_hosts_alone(piece) {
             return;
         }
-        let piece = &self.pieces[index];
         let body = piece.body.filter(|_| self.is_for_nvcc && piece.sort == Sort::HostFunction);
         self.fates[index] = if body.is_some() { Fate::Declared } else { Fate::Kept };
         for &name in piece.produced[..2 - usize::from(body.is_some())].iter().flatten() {
@@ -243,24 +249,81 @@ impl<'a> Reach<'a> {
         }
     }
 
-    /// An assertion stays unless it names something that does not.
-    fn keep_assertions(&mut self) {
-        let mut is_gone = vec![false; self.is_named.len()];
-        for (piece, _) in self.pieces.iter().zip(&self.fates).filter(|(piece, fate)| {
-            **fate != Fate::Kept && !piece.is_found_by_type && !piece.is_member
-        }) {
-            piece.names.iter().for_each(|&name| is_gone[name as usize] = true);
-        }
-        for (index, piece) in
-            self.pieces.iter().enumerate().filter(|(_, piece)| piece.sort == Sort::Assertion)
+    /// Its tokens up to its body.
+    fn head(&self, piece: &Piece) -> &'a [Token] {
+        let Some(whole) = piece.whole else { return &[] };
+        let body = piece.body.filter(|body| {
+            body.file == whole.file && (whole.start..whole.end).contains(&body.start)
+        });
+        self.tokens(Extent { end: body.map_or(whole.end, |body| body.start), ..whole })
+    }
+
+    /// Whether a function, a constant or an alias has a type that no device code can use. A kernel's variable of the same
+    /// name must not keep it.
+    fn is_hosts_alone(&self, piece: &Piece) -> bool {
+        let is_type = |pair: &[Token]| {
+            pair[0].is_word()
+                && (pair[1].is_word()
+                    || matches!(
+                        pair[1].sym,
+                        sym::LESS
+                            | sym::AMPERSAND
+                            | sym::STAR
+                            | sym::SCOPE
+                            | sym::COMMA
+                            | sym::CLOSE
+                    ))
+                && system::is_host_type(self.source.spellings.text(pair[0].sym))
+                && !self.is_own[pair[0].sym as usize]
+        };
+        self.is_for_nvcc
+            && !self.head(piece).iter().any(|token| token.sym == sym::CONSTEXPR)
+            && self.head(piece).windows(2).any(is_type)
+    }
+
+    /// An assertion, and the declaration of a host function that is named, stay unless they name a type or a constant that
+    /// does not. A launcher that is named like its kernel would make the name ambiguous.
+    fn keep_what_needs_nothing_more(&mut self, is_declared_kernel: &[bool]) {
+        let (mut is_gone, mut is_there) =
+            (vec![false; self.is_named.len()], vec![false; self.is_named.len()]);
+        for (piece, &fate) in self
+            .pieces
+            .iter()
+            .zip(&self.fates)
+            .filter(|(piece, _)| !piece.is_found_by_type && !piece.is_member)
         {
-            let written = piece
-                .whole
-                .map_or(&[][..], |whole| self.tokens(whole))
-                .iter()
-                .map(|token| &token.sym);
-            if !written.chain(&piece.produced[0]).any(|&name| is_gone[name as usize]) {
-                self.fates[index] = Fate::Kept;
+            let list = if fate == Fate::Kept { &mut is_there } else { &mut is_gone };
+            piece.names.iter().for_each(|&name| list[name as usize] = true);
+        }
+        for (index, piece) in self
+            .pieces
+            .iter()
+            .enumerate()
+            .filter(|(_, piece)| !piece.is_member && !piece.is_found_by_type)
+        {
+            let is_function =
+                self.is_for_nvcc && piece.sort == Sort::HostFunction && piece.whole.is_some();
+            let is_wanted = match piece.names[..] {
+                [name, ..] if is_function => {
+                    self.is_named[name as usize] && !is_declared_kernel[name as usize]
+                }
+                _ => piece.sort == Sort::Assertion,
+            };
+            let is_missing = |name: &Sym| {
+                is_gone[*name as usize]
+                    && !is_there[*name as usize]
+                    && (!is_function || self.is_own[*name as usize])
+            };
+            if is_wanted
+                && !self
+                    .head(piece)
+                    .iter()
+                    .map(|token| &token.sym)
+                    .chain(&piece.produced[0])
+                    .any(is_missing)
+                && !self.is_hosts_alone(piece)
+            {
+                self.fates[index] = if piece.body.is_some() { Fate::Declared } else { Fate::Kept };
             }
         }
     }
@@ -283,7 +346,7 @@ impl<'a> Reach<'a> {
         for (piece, &fate) in self.pieces.iter().zip(&self.fates) {
             match fate {
                 Fate::Dropped => {
-                    cuts.extend(piece.whole.map(|whole| (whole, piece.is_member, false)))
+                    cuts.extend(piece.whole.map(|whole| (whole, piece.is_member, false)));
                 }
                 Fate::Declared => cuts.extend(piece.body.map(|body| (body, piece.is_member, true))),
                 Fate::Kept => kept[usize::from(piece.is_member)]

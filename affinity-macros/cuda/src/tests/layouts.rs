@@ -49,6 +49,7 @@ fn fields_are_laid_out() {
             32,
         ),
         ("struct I { int a[3]; }; struct S { char bytes[sizeof(I)]; };", &[0], 12),
+        ("struct I { char a; short b; }; struct S { I i[2]; int c; };", &[0, 2, 4, 6, 8], 12),
         ("struct S { S* next; int a; };", &[0, 8], 16),
     ] {
         assert_eq!(layout(source), (offsets.to_vec(), Some(bytes)), "{source}");
@@ -60,6 +61,13 @@ fn what_is_not_understood_has_no_size() {
     for (source, offsets) in [
         ("struct S { int a; at::State b; int c; };", &[0][..]),
         ("struct S { int a : 3; };", &[]),
+        ("struct B { float* y; dim3 d; }; struct S : B { int n, m; };", &[0, 8]),
+        ("_Pragma(\"pack(1)\") struct S { char a; int b; };", &[]),
+        ("struct S { char a; int b, c __attribute__((aligned(16))); };", &[]),
+        ("struct S { char c; alignas(16) struct I { int a; } in; };", &[]),
+        ("typedef float V __attribute__((vector_size(16))); struct S { char c; V v; };", &[]),
+        ("struct alignas(16) S; struct S { int a; };", &[]),
+        ("struct E {}; struct S : E { E e; char c; };", &[]),
         ("struct S { int a; virtual void f(); };", &[]),
         ("struct __attribute__((packed)) S { char a; int b; };", &[]),
         ("#pragma pack(1)\nstruct S { char a; int b; };", &[]),

@@ -41,6 +41,9 @@ fn what_kernels_may_need_stays() {
         "typedef int T; enum { A, B }; constexpr T twice() { return 2 * B; } __device__ int n = twice();",
         "struct A { virtual int f() { return 1; } A() = default; }; __device__ int n = sizeof(A);",
         "struct A {}; constexpr A operator+(A, A) { return {}; } template <> struct std::hash<A> {}; __device__ A a;",
+        "template <class T> __device__ int w() { return 1; } template <> int w<float>() { return 2; }",
+        "struct A { __device__ int f(); }; int A::f() { return 1; } __device__ int g(A a) { return a.f(); }",
+        "struct V {}; typedef V W; constexpr int operator+(W, W) { return 1; } __device__ V v;",
         "const int N = 4; static_assert(N % 2 == 0); __device__ int a[N];",
         "#define JOIN(a, b) a##b\nconst int row1 = 1; __device__ int f() { return JOIN(row, 1); }",
         "const int N = 1; __device__ int f() {\n#ifdef NEVER\nreturn N;\n#endif\n}",
@@ -56,6 +59,21 @@ fn a_named_host_function_loses_only_its_body() {
         int f(A) { return 1; } __global__ void k() { sizeof(f(A())); } int main() {}";
     let expected = "struct A { A(const A& o) ; int size() const ; int v; }; int f(A) ; __global__ void k() { sizeof(f(A())); }";
     assert_eq!(left(source), expected);
+}
+
+#[test]
+fn a_kernels_variable_keeps_no_host_declaration_of_its_name() {
+    let kernel = "__global__ void k() { int sum, name, init; }";
+    let host = "void sum(cublasHandle_t h) {} const std::string name = \"\"; struct Timer {}; void init(Timer&); int main() {}";
+    assert_eq!(left(&format!("{host} {kernel}")), kernel);
+}
+
+#[test]
+fn a_pragma_is_no_part_of_the_next_declaration() {
+    assert_eq!(
+        left(&format!("_Pragma(\"pack(pop)\") struct Unused {{}}; {KERNEL} int main() {{}}")),
+        format!("_Pragma(\"pack(pop)\") {KERNEL}")
+    );
 }
 
 #[test]
@@ -77,7 +95,7 @@ fn directives_in_removed_code_stay() {
 fn a_host_header_stays_only_for_a_condition_on_its_macros() {
     let includes = "#include <vector>\n#include <cublas_v2.h>\n#include <cmath>\n";
     let condition = "#define MAJOR CUBLAS_VER_MAJOR\n#if MAJOR > 11\n#endif\n";
-    let count = |source: String| left(&source).matches("<affinity/host.h>").count();
+    let count = |source: String| left(&source).matches("<affinity/").count();
     assert_eq!(count(format!("{includes}{KERNEL}")), 2);
     assert_eq!(count(format!("{includes}{condition}{KERNEL}")), 1);
     assert_eq!(count(format!("{includes}int main() {{\n{condition}}}{KERNEL}")), 2);

@@ -24,17 +24,9 @@ pub fn named(
     theirs: &[Parameter],
     blamed: Option<usize>,
 ) -> String {
-    let positions = order::positions(unit, &kernel.params, theirs);
+    let positions = order::likely_positions(unit, &kernel.params, theirs);
     let each = theirs.iter().enumerate().map(|(index, param)| {
-        let by_place = || {
-            (positions.len() == theirs.len()
-                && positions[index].is_none_or(|_| kernel.params[index].waived.name))
-            .then_some(index)
-        };
-        match by_place()
-            .filter(|_| !positions.contains(&Some(index)))
-            .or_else(|| positions.iter().position(|&at| at == Some(index)))
-        {
+        match positions.iter().position(|&at| at == Some(index)) {
             Some(own) => mended(unit, kernel, &kernel.params[own], param, blamed == Some(own)),
             None => fresh(unit, kernel, index, param),
         }
@@ -112,10 +104,10 @@ fn mended(
     let mut ty = if is_wrong { rust_type(theirs) } else { tight(&own.declared) };
     match own.role {
         Role::Buffer { optional: true, .. } if is_wrong && ty.starts_with('&') => {
-            ty = format!("Option<{ty}>")
+            ty = format!("Option<{ty}>");
         }
         _ if !is_wrong && types::may_be_written(own, &theirs.ty) => {
-            ty = ty.replacen('&', "&mut ", 1)
+            ty = ty.replacen('&', "&mut ", 1);
         }
         _ => {}
     }

@@ -7,7 +7,7 @@ use super::verdict::{self, Wording, plain};
 use super::{declaration, types};
 use crate::kernels::declared::{Param, Role};
 use crate::syntax::CratePath;
-use affinity_cuda::{Form, Parameter, Unit};
+use affinity_cuda::{Form, Leaf, Parameter, Unit};
 
 /// The statements that report the first difference. `ty` is the declared type, and `takes` begins each message.
 pub fn check(
@@ -24,19 +24,19 @@ pub fn check(
     let fields: Vec<_> = layout.leaves.iter().map(Parameter::from).collect();
     let wanted = layout.leaves.iter().zip(&fields).map(|(leaf, field)| {
         let (offset, bytes) = (leaf.offset, leaf.bytes);
-        let name = unit.name_of(field).filter(|_| !waived.name).unwrap_or_default();
+        let names = [unit.name_of(field), unit.outer_name(leaf)].map(|name| name.filter(|_| !waived.name).unwrap_or_default());
         let constant = |rule: Option<types::Rule>| {
             rule.map_or_else(|| quote!(#private::Rule::ANY), |rule| verdict::constant(krate, &rule))
         };
         let own = constant(types::rule(&field.ty, waived, true, true));
-        let pointee = if let Form::Pointer(element) = &field.ty.form {
+        let pointee = if let Form::Pointer(element) = &field.ty.innermost().form {
             let rule = constant(types::element_rule(element, &field.layout, waived));
-            let is_written = !waived.constness && types::is_surely_mutable(&field.ty);
+            let is_written = !waived.constness && types::is_surely_mutable(field.ty.innermost());
             quote!(::core::option::Option::Some((#rule, #is_written)))
         } else {
             quote!(::core::option::Option::None)
         };
-        quote!(#private::CField { name: #name, offset: #offset, bytes: #bytes, rule: #own, pointee: #pointee })
+        quote!(#private::CField { names: [#(#names),*], offset: #offset, bytes: #bytes, rule: #own, pointee: #pointee })
     });
     let right = plain(&right_struct(unit, theirs, &fields));
     let wording = |message: String, label: String| {
@@ -58,7 +58,7 @@ pub fn check(
             unit.quote(field),
             leaf.offset
         );
-        let wording = wording(message, format!("it needs `{}` there", rust_field(unit, field)));
+        let wording = wording(message, format!("it needs `{}` there", rust_field(unit, leaf)));
         statements.extend(verdict::bound(ty, &quote!(IS_OPAQUE || MISFIT != #index), &wording));
     }
     let size = if let Role::Struct = declared.role {
@@ -88,7 +88,8 @@ pub fn check(
     }}
 }
 
-fn rust_field(unit: &Unit, field: &Parameter) -> String {
+fn rust_field(unit: &Unit, leaf: &Leaf) -> String {
+    let field = &Parameter::from(leaf);
     let ty = match &field.ty.form {
         Form::Pointer(element) => {
             let mutability = if element.is_const { "" } else { "mut " };
@@ -97,9 +98,18 @@ fn rust_field(unit: &Unit, field: &Parameter) -> String {
                 types::rust_element(element, &field.layout)
             )
         }
+        _ if matches!(field.ty.innermost().form, Form::Class { .. }) => {
+            format!("[u8; {}]", leaf.bytes)
+        }
         _ => types::rust_value(&field.ty, true),
     };
-    format!("{}: {ty}", declaration::rust_name(unit.name_of(field).unwrap_or("field")))
+    let name = match (unit.name_of(field), unit.outer_name(leaf)) {
+        (Some(own), Some(outer)) if own == outer => declaration::rust_name(own),
+        (own, outer) => {
+            format!("{}_{}{}", outer.unwrap_or_default(), own.unwrap_or("field"), leaf.offset)
+        }
+    };
+    format!("{name}: {ty}")
 }
 
 /// The Rust struct that fits, with nested structs written out in it.
@@ -114,7 +124,7 @@ fn right_struct(unit: &Unit, theirs: &Parameter, fields: &[Parameter]) -> String
         .chain(layout.bytes.map(|bytes| (bytes, 0)));
     for (index, (offset, bytes)) in places.enumerate() {
         lines.extend((offset > end).then(|| format!("_padding{index}: [u8; {}],", offset - end)));
-        lines.extend(fields.get(index).map(|field| rust_field(unit, field) + ","));
+        lines.extend(layout.leaves.get(index).map(|leaf| rust_field(unit, leaf) + ","));
         end = offset + bytes;
     }
     lines.extend(layout.bytes.is_none().then(|| "// The rest is not compared.".to_owned()));

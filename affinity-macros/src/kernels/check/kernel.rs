@@ -212,7 +212,13 @@ fn compare_counts(unit: &Unit, kernel: &Kernel, all: &mut Vec<Found>, errors: &m
             .min_by_key(|list| list.len().abs_diff(count))
             .map_or(&[][..], Vec::as_slice);
         if all.is_empty() {
-            return errors.push(order::count(unit, kernel, &name, nearest));
+            return errors.push(order::count(
+                unit,
+                kernel,
+                &name,
+                nearest,
+                &declaration::right(unit, kernel, nearest, None),
+            ));
         }
         let takes: Vec<_> = nearest.iter().map(|param| unit.quote(param)).collect();
         let message = format!(
@@ -255,7 +261,8 @@ fn compare_order(
     }
     for ring in swaps(&found.lists[0]) {
         if ring.iter().all(|param| !reported.contains(param)) {
-            errors.push(order::swapped(unit, kernel, &found.name, &found.lists[0], &ring));
+            let right = declaration::right(unit, kernel, &found.lists[0], None);
+            errors.push(order::swapped(unit, kernel, &found.name, &found.lists[0], &ring, &right));
             reported.extend(ring);
         }
     }

@@ -3,13 +3,13 @@
 use syn::Error;
 use syn::ext::IdentExt;
 
-use super::{declaration, types};
+use super::types;
 use crate::kernels::declared::{Kernel, Param};
 use affinity_cuda::{Parameter, Unit};
 
 /// For each declared parameter, the position of the C parameter with its name. Case and outer
 /// underscores count only where they tell two apart.
-pub fn positions(unit: &Unit, declared: &[Param], found: &[Parameter]) -> Vec<Option<usize>> {
+fn positions(unit: &Unit, declared: &[Param], found: &[Parameter]) -> Vec<Option<usize>> {
     let theirs: Vec<_> =
         found.iter().map(|param| unit.name_of(param).unwrap_or_default()).collect();
     let is_alike = |a: &str, b: &str| a.trim_matches('_').eq_ignore_ascii_case(b.trim_matches('_'));
@@ -25,10 +25,32 @@ pub fn positions(unit: &Unit, declared: &[Param], found: &[Parameter]) -> Vec<Op
     declared.iter().enumerate().map(position).collect()
 }
 
+/// The same, with each parameter whose name says nothing at the next free position that its type may fit.
+pub fn likely_positions(
+    unit: &Unit,
+    declared: &[Param],
+    found: &[Parameter],
+) -> Vec<Option<usize>> {
+    let (mut positions, is_complete) =
+        (positions(unit, declared, found), declared.len() == found.len());
+    for index in (0..declared.len()).filter(|&index| declared[index].waived.name && is_complete) {
+        positions[index] = None;
+    }
+    for index in 0..declared.len() {
+        let start = positions[..index].iter().flatten().last().map_or(0, |before| before + 1);
+        let mut free =
+            (start..found.len()).chain(0..start).filter(|at| !positions.contains(&Some(*at)));
+        let fitting = || {
+            free.find(|&at| is_complete || !types::is_plainly_wrong(&declared[index], &found[at]))
+        };
+        positions[index] = positions[index].or_else(fitting);
+    }
+    positions
+}
+
 /// The error for a declaration with another number of parameters than `found`.
-pub fn count(unit: &Unit, kernel: &Kernel, name: &str, found: &[Parameter]) -> Error {
-    let (declared, positions) = (&kernel.params, positions(unit, &kernel.params, found));
-    let right = declaration::right(unit, kernel, found, None);
+pub fn count(unit: &Unit, kernel: &Kernel, name: &str, found: &[Parameter], right: &str) -> Error {
+    let (declared, positions) = (&kernel.params, likely_positions(unit, &kernel.params, found));
     let plural = if found.len() == 1 { "" } else { "s" };
     let counts = format!(
         "{} `{name}` has {} parameter{plural}, but is declared with {}",
@@ -98,6 +120,7 @@ pub fn swapped(
     name: &str,
     found: &[Parameter],
     ring: &[usize],
+    right: &str,
 ) -> Error {
     let mut ring = ring.to_vec();
     ring.sort_unstable();
@@ -106,11 +129,10 @@ pub fn swapped(
         ring.iter().map(|&index| format!("`{}`", kernel.params[index].name)).collect();
     let message = format!(
         "{} are swapped: {} `{name}` takes {}; put them in that order, or mark one `#[unchecked(name)]` \
-         if the names differ on purpose\n{}",
+         if the names differ on purpose\n{right}",
         ours.join(" and "),
         kernel.kind,
         theirs.join(" before "),
-        declaration::right(unit, kernel, found, None)
     );
     Error::new_spanned(&kernel.params[ring[0]].name, message)
 }

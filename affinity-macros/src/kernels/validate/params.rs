@@ -87,7 +87,7 @@ fn param(kind: Kind, index: usize, input: FnArg, faults: &mut Faults) -> Result<
         }
         role = Role::Length(buffers.into_iter().collect());
     }
-    let waiver = input.attrs.iter().find(|attr| attr.path().is_ident("unchecked")).cloned();
+    let written = input.attrs.iter().find(|attr| attr.path().is_ident("unchecked")).cloned();
     let waived = waived(&mut input.attrs, false, faults).0;
     Ok(Param {
         attrs: input.attrs,
@@ -97,7 +97,7 @@ fn param(kind: Kind, index: usize, input: FnArg, faults: &mut Faults) -> Result<
         data,
         role,
         waived,
-        waiver,
+        waiver: written,
     })
 }
 

@@ -137,7 +137,11 @@ impl Scanner<'_, '_> {
             _ => !has(tokens, sym::FRIEND),
         };
         let (before, data) = (self.table.entities.len(), &mut self.table.scopes[class].data);
-        for declaration in declarations(tokens).iter().filter(|_| is_field) {
+        let all = declarations(tokens);
+        // The attribute may belong to one of them.
+        data.is_obscure |=
+            all.len() > 1 && self.alignments.as_ref().is_some_and(|asked| !asked.is_empty());
+        for declaration in all.iter().filter(|_| is_field) {
             let (declaration, value) = split_value(declaration);
             data.is_more_than_data |= value.is_some();
             data.is_obscure |= self.alignments.is_none() || find(declaration, sym::COLON).is_some();

@@ -124,7 +124,14 @@ impl Scanner<'_, '_> {
         }
         let mut begun = Begun::default();
         while let Some(token) = self.next()? {
-            if tokens.is_empty() {
+            if tokens.is_empty() && token.sym == sym::PRAGMA {
+                // It is no part of the declaration that follows.
+                while let Some(word) = self.next()?.filter(|_| self.open.len() > level) {
+                    self.input.has_packing |=
+                        self.input.source.spellings.text(word.sym).contains("pack");
+                }
+                continue;
+            } else if tokens.is_empty() {
                 self.origin = self.input.origin(&token);
                 begun = self.begin(&token);
             }
@@ -210,6 +217,15 @@ impl Scanner<'_, '_> {
             }
         }
         if has_attribute {
+            // Before `struct`, it belongs to the variable.
+            let is_key = |token: &Token| matches!(token.sym, sym::STRUCT | sym::CLASS | sym::UNION);
+            if head
+                .iter()
+                .position(is_key)
+                .is_some_and(|key| alignments(&head[..key]).is_none_or(|all| !all.is_empty()))
+            {
+                self.table.has_aligned_alias = true;
+            }
             let is_packed = has(&head, sym::PACKED) || has(&head, sym::LONG_PACKED);
             head = without_attributes(&head);
             if is_packed && has(&head, sym::ENUM) && !has(&head, sym::COLON) {

@@ -3,7 +3,7 @@
 use std::mem::take;
 
 use super::{Context, Scanner};
-use crate::declarations::outline::{Piece, Sort, classify, host_member};
+use crate::declarations::outline::{Piece, Sort, classify, device_function, host_member};
 use crate::preprocess::extent::Spot;
 use crate::token::Token;
 
@@ -68,13 +68,24 @@ impl Scanner<'_, '_> {
         if self.lists_launchers || head.is_empty() {
             return;
         }
+        if self.is_thorough || !has_body {
+            self.outline.device_functions.extend(device_function(
+                head,
+                scope.name.filter(|_| scope.is_class),
+                has_body,
+            ));
+        }
         let (sort, names, is_found_by_type) = if scope.is_class {
             let names = begun.first_part.is_empty().then(|| host_member(head, scope.name));
             let Some(names) = names.flatten() else { return };
             (Sort::HostFunction, names, false)
         } else {
             let added = self.table.entities[begun.entities..].iter();
-            classify(head, added.filter(|entity| !self.table.scopes[entity.scope].is_class))
+            classify(
+                head,
+                added.filter(|entity| !self.table.scopes[entity.scope].is_class),
+                &self.outline.device_functions,
+            )
         };
         let produced = &mut self.input.produced;
         let in_body = if has_body {

@@ -14,13 +14,19 @@ impl Scanner<'_, '_> {
         if self.launcher(&head, false, context) {
             return;
         }
+        if self.alignments.as_ref().is_none_or(|all| !all.is_empty()) {
+            let is_forward = matches!(
+                head.tokens,
+                [Token { sym: sym::STRUCT | sym::CLASS | sym::UNION, .. }, _]
+            );
+            self.table.has_aligned_alias |=
+                is_forward || has(head.tokens, sym::TYPEDEF) || has(head.tokens, sym::USING);
+        }
         if let Some(at) =
             position(head.tokens, sym::USING).or_else(|| position(head.tokens, sym::NAMESPACE))
         {
             self.using(&head, at, scope);
         } else if has(head.tokens, sym::TYPEDEF) {
-            self.table.has_aligned_alias |=
-                self.alignments.as_ref().is_none_or(|all| !all.is_empty());
             for declaration in declarations(head.tokens) {
                 if let Some(name) = declared_name(&declaration) {
                     self.table.add(scope, name.sym, None, What::Alias(declaration));

@@ -1,11 +1,14 @@
 //! The size of a type, and where a class's fields lie, as the Itanium ABI has them.
 
 use super::{Form, Resolver, Site, Type};
-use crate::declarations::table::{Alignments, Data, Field};
+use crate::declarations::builtin::Scalar;
+use crate::declarations::table::{Alignments, Field, Members};
 use crate::token::Token;
 
 /// The depth of the structs whose pointers are followed.
 const OUTERMOST: usize = 8;
+/// An array of structs with more fields than this in all is one leaf.
+const MOST_IN_ARRAY: usize = 64;
 
 #[derive(Clone, Default)]
 pub struct Layout {
@@ -16,6 +19,8 @@ pub struct Layout {
     pub leaves: Vec<Leaf>,
     /// Where a derived class's fields may start, if that is known.
     data_end: Option<usize>,
+    /// It may have a constructor, or be more than plain data in another way. So then may a class that holds it.
+    is_more_than_data: bool,
 }
 
 #[derive(Clone)]
@@ -25,6 +30,8 @@ pub struct Leaf {
     pub ty: Type,
     pub pointee_bytes: Option<usize>,
     pub name: Option<Token>,
+    /// The name of the outermost field that it lies in.
+    pub outer: Option<Token>,
     pub tokens: Vec<Token>,
 }
 
@@ -41,17 +48,39 @@ impl Layout {
 impl Resolver<'_> {
     pub fn layout(&self, ty: &Type, site: &Site) -> Layout {
         match &ty.form {
-            Form::Number(scalar, 3) => Layout::of(3 * scalar.bytes(), scalar.bytes()),
             Form::Number(scalar, lanes) => {
-                Layout::of(lanes * scalar.bytes(), (lanes * scalar.bytes()).min(16))
+                let bytes = lanes * scalar.bytes();
+                let is_builtin = matches!(
+                    scalar,
+                    Scalar::Bool | Scalar::Integer { .. } | Scalar::Float | Scalar::Double
+                );
+                let is_more_than_data = !is_builtin || ty.name() == Some("dim3");
+                Layout {
+                    is_more_than_data,
+                    ..Layout::of(bytes, if *lanes == 3 { scalar.bytes() } else { bytes.min(16) })
+                }
             }
             Form::Pointer(_) => Layout::of(8, 8),
             Form::Array(element, Some(length)) => {
-                let Layout { bytes, alignment, .. } = self.layout(element, site);
+                let one = self.layout(element, site);
+                let stride = one.bytes.filter(|_| {
+                    length.saturating_mul(one.leaves.len()) <= MOST_IN_ARRAY
+                        && !one.leaves.is_empty()
+                });
+                let moved = |by: usize| {
+                    one.leaves
+                        .iter()
+                        .map(move |leaf| Leaf { offset: by + leaf.offset, ..leaf.clone() })
+                };
+                let leaves = stride
+                    .into_iter()
+                    .flat_map(|stride| (0..*length).flat_map(move |index| moved(index * stride)))
+                    .collect();
                 Layout {
-                    bytes: bytes.and_then(|bytes| bytes.checked_mul(*length)),
-                    alignment,
-                    ..Layout::default()
+                    bytes: one.bytes.and_then(|bytes| bytes.checked_mul(*length)),
+                    leaves,
+                    data_end: None,
+                    ..one
                 }
             }
             Form::Class { members, bindings } if !self.table.has_aligned_alias => {
@@ -70,10 +99,11 @@ impl Resolver<'_> {
     }
 
     /// Fills in all of `layout` but its size, which it gives.
-    fn lay_out(&self, class: &Data, site: &Site, layout: &mut Layout) -> Option<usize> {
+    fn lay_out(&self, class: &Members, site: &Site, layout: &mut Layout) -> Option<usize> {
         (!class.is_obscure && self.may_visit(&[], site)).then_some(())?;
         // The two places where the next field may start. They differ after a base with padding at its end.
         let mut ends = [0; 2];
+        layout.is_more_than_data = class.is_more_than_data;
         if let Some(Field { declaration, before, .. }) = &class.base {
             let scope = self.table.scopes[site.scope].parent?;
             let base =
@@ -89,20 +119,27 @@ impl Resolver<'_> {
             let (ty, name) = self.declaration(declaration, site);
             let own = self.layout(&ty, site);
             let (bytes, alignment) = (own.bytes?, self.alignment(own.alignment, alignments, site)?);
+            // An empty member cannot share its place with an empty base of its type.
+            (class.base.is_none()
+                || ends[1] > 0
+                || !matches!(ty.innermost().form, Form::Class { .. }))
+            .then_some(())?;
+            layout.is_more_than_data |= own.is_more_than_data;
             let offset = if class.is_union { 0 } else { agreed(ends, alignment)? };
             ends = [offset.checked_add(bytes)?.max(ends[0]); 2];
             layout.alignment = layout.alignment.max(alignment);
             match ty.form {
                 _ if class.is_union => {}
-                Form::Class { members, .. } if !self.table.scopes[members].data.is_union => {
-                    layout.leaves.extend(
-                        own.leaves
-                            .into_iter()
-                            .map(|leaf| Leaf { offset: offset + leaf.offset, ..leaf }),
-                    );
+                _ if !own.leaves.is_empty() || own.data_end == Some(0) => {
+                    let moved = |leaf: Leaf| Leaf {
+                        offset: offset + leaf.offset,
+                        outer: name.or(leaf.outer),
+                        ..leaf
+                    };
+                    layout.leaves.extend(own.leaves.into_iter().map(moved));
                 }
                 _ => {
-                    let pointee_bytes = match &ty.form {
+                    let pointee_bytes = match &ty.innermost().form {
                         // Only one level down, as a struct may point to itself.
                         Form::Pointer(pointee) if site.depth <= OUTERMOST => {
                             self.layout(
@@ -119,6 +156,7 @@ impl Resolver<'_> {
                         ty,
                         pointee_bytes,
                         name,
+                        outer: name,
                         tokens: declaration.clone(),
                     });
                 }
@@ -129,7 +167,7 @@ impl Resolver<'_> {
         layout.data_end = match () {
             () if ends[1] == 0 => Some(0),
             () if class.base.is_some() => (ends[0] == ends[1]).then_some(ends[0]),
-            () => (!class.is_more_than_data).then_some(bytes),
+            () => (!layout.is_more_than_data).then_some(bytes),
         };
         Some(bytes)
     }

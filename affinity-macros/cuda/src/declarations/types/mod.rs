@@ -275,7 +275,7 @@ impl<'a> Resolver<'a> {
                     ty
                 })
             }
-            What::Class { members, .. } => self.class(*members, home.bindings, spelling),
+            What::Class { members, .. } => Self::class(*members, home.bindings, spelling),
             What::Enum { members, base } => {
                 Meaning::Type(Type::new(self.enumeration(index, *members, base, &home), spelling))
             }
@@ -286,7 +286,7 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    fn class(&self, members: ScopeId, bindings: Bindings, spelling: Option<String>) -> Meaning {
+    fn class(members: ScopeId, bindings: Bindings, spelling: Option<String>) -> Meaning {
         Meaning::Type(Type::new(Form::Class { members, bindings }, spelling))
     }
 }

@@ -32,13 +32,13 @@ impl Resolver<'_> {
             let own = self.bind(params, arguments, &self.site_of(index, home), home).ok();
             match own.and_then(|own| spelt_arguments(&own)).zip(wanted.as_ref()) {
                 Some((own, wanted)) if own == *wanted => {
-                    return self.class(*members, home.bindings.clone(), spelling);
+                    return Self::class(*members, home.bindings.clone(), spelling);
                 }
                 Some(_) => {}
                 None => return Meaning::Unknown,
             }
         }
-        self.class(*members, [&home.bindings[..], bound].concat().into(), spelling)
+        Self::class(*members, [&home.bindings[..], bound].concat().into(), spelling)
     }
 
     /// Pairs a template's parameters, which stand at `home`, with arguments that stand at `site`.
