@@ -145,8 +145,8 @@ def compare(source: Source, declared: dict[str, int]) -> int:
     uses = "".join(f"void* used{index} = (void*){name};\n" for index, name in enumerate(declared))
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        prune = [ROOT / "target/debug/examples/prune", folder, *source.files, *source.options, "--", *declared]
-        main = Path(run(*prune, folder=DOWNLOADS).strip())
+        prune = ROOT / "target/debug/examples/prune"
+        main = Path(run(prune, folder, *source.files, *source.options, "--", *declared, folder=DOWNLOADS).strip())
         # nvcc can read the host's headers.
         (folder / "affinity").mkdir(exist_ok=True)
         headers = "vector string memory mutex map unordered_map functional iostream"

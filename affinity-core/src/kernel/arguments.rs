@@ -93,7 +93,7 @@ impl<'a, const N: usize> Arg<'a, N> {
         self
     }
 
-    #[cfg_attr(not(feature = "sim"), expect(dead_code))]
+    #[allow(dead_code, reason = "only the simulator asks")]
     pub(super) fn offset(&self) -> usize {
         self.as_buffer().map_or(0, |buffer| buffer.offset as usize)
     }
