@@ -152,7 +152,8 @@ pub fn set_foreign_capture(running: bool) {
 }
 
 /// Sets whether the kernels that have a host body run too, from their next launch on. A result that
-/// differs from the body's loses the device. Until this is called, `AFFINITY_COMPARE_HOST_BODIES=on` decides.
+/// differs from the body's loses the device. Until this is called, `AFFINITY_COMPARE_HOST_BODIES` decides, and by default
+/// each kernel runs that can.
 pub fn set_compare_host_bodies(compare: bool) {
     world().system.compares_host_bodies = Some(compare);
 }

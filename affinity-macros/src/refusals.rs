@@ -109,8 +109,8 @@ fn kernels_declarations() {
         ("fn k(#[len] n: u32);", &["name the buffers"]),
         ("#[requires] fn k();", &["expected one condition"]),
         ("#[raw] fn k();", &["name the function"]),
-        ("#[unchecked(race)] fn k();", &["`#[unchecked(races)]`"]),
-        ("#[unchecked(type)] fn k();", &["goes on the parameter"]),
+        ("#[unchecked(race)] fn k();", &["`races`, `barriers`"]),
+        ("#[unchecked(type)] fn k();", &[]),
         ("#[instances(f32 = \"a\")] fn k();", &["generic"]),
         ("#[instances(f32 = \"a\", f32 = \"b\")] fn k<T>(x: T);", &["has an instance already"]),
         (

@@ -3,7 +3,7 @@
 
     engines.py declare          no right declaration may get an error, and each wrong one must get exactly one
     engines.py time             what that check adds to a compilation, for each file and for larger ones
-    engines.py load             how many load on the interpreter; at least 99% of those without tensor cores must
+    engines.py load             how many load on the interpreter; at least 97% must
     engines.py run              launches those that launches.py knows, and prints what is reported
     engines.py gpu              runs those launches and the arithmetic sweep on this machine's Hopper GPU, compares the
                                 interpreter with that, and writes the sweep's fixture
@@ -32,7 +32,6 @@ from launches import Launch, launch_of, unpack
 from tools import DOWNLOADS as WORK, HERE, ROOT, build, in_parallel, ptx_of, run, sources, toolkit
 
 PTX, JOBS = WORK / "ptx", WORK / "jobs"
-TENSOR_CORES = re.compile(r"\b(w?g?mma|ldmatrix|movmatrix)\.")
 # ptxas may fuse a `mul` and an `add` that have no rounding mode. The interpreter never does.
 BUILDS = {"unfused": "--fmad=false", "fused": "--fmad=true"}
 # How far from the GPU's a result of approximate instructions may be, relative to the buffer's largest.
@@ -69,13 +68,12 @@ def bodies(file: Path) -> dict[str, str]:
 
 def load() -> bool:
     rows = [line.split("\t") for line in run(*jobs_tool("load", *in_parallel(ptx_of, sources()))).splitlines()]
-    plain = [row for row in rows if not TENSOR_CORES.search(bodies(Path(row[0]))[row[1]])]
-    refused = Counter(re.sub(r"line \d+ ", "", why) for _, _, why in plain if why)
+    refused = Counter(re.sub(r"line \d+ ", "", why) for _, _, why in rows if why)
     for why, count in refused.most_common():
         print(count, why)
-    loaded = len(plain) - refused.total()
-    print(f"{len(rows)} kernels, {len(plain)} of them without tensor cores, of which {loaded} load ({loaded / len(plain):.1%})")
-    return len(plain) > 1000 and loaded >= 0.99 * len(plain)
+    loaded = len(rows) - refused.total()
+    print(f"{loaded} of {len(rows)} kernels load ({loaded / len(rows):.1%})")
+    return len(rows) > 1000 and loaded >= 0.97 * len(rows)
 
 
 def write_jobs() -> list[tuple[Path, str, Launch]]:
@@ -153,7 +151,7 @@ def compare(folder: Path) -> bool:
     for name in BUILDS:
         theirs, counts[name] = results(gzip.decompress((folder / f"{name}.bin.gz").read_bytes())), Counter()
         for number, (file, symbol, launch) in enumerate(jobs):
-            rough = r"\.(approx|full)\." + r"|\b(add|sub|mul)(\.ftz)?\.b?f\d" * (name == "fused")
+            rough = r"\.(approx|full)\.|\bmma\..*f32" + r"|\b(add|sub|mul)(\.ftz)?\.b?f\d" * (name == "fused")
             if number not in ours or number not in theirs:
                 verdict = "reported" if number in theirs else "not recorded"
             elif ours[number] == theirs[number]:

@@ -278,3 +278,25 @@ def _(bits, rows):
 
 recipe(r"reconstruct_exllama_(\d)bit_kernel")(lambda bits: Launch(1, 128, [
     read("bits", 32 * 64 * bits // 8), *sizes(0), read("bits", 64 * bits // 8, 1), read("f16", 64), *ints(32, 64, 1), write("f16", 2048)]))
+
+
+# Tensor cores: ggml's quantised product, as both engines have it, and Marlin.
+
+GGML_TYPES = {2: "q4_0", 12: "q4_k", 14: "q6_k"}
+
+
+@recipe(r"mul_mat_q<\(ggml_type\) ?(2|12|14), 16, true>")
+def _(number):
+    q, rows, depth, columns = GGML_TYPES[number], 100, 512, 13
+    # Each 128 activations follow 16 bytes of scales. ggml pads their buffer with a tile.
+    scales = pack("f16", [0.5 + i / 32 for i in range(8)])
+    activations = b"".join(scales + seeded("bits", 128, block) for block in range(depth // 128 * columns + 128))
+    return Launch(1, (32, 8), [
+        quantised(q, rows * depth), Argument("r", "bits", activations), *sizes(0, 0), write("f32", rows * columns), *sizes(0),
+        *ints(depth, rows, columns, depth // BLOCKS[q][0], columns, rows, 1, 1, 0, 0, 0, 1, 1, 0, 0, 0, columns)], shared=64 << 10)
+
+
+# Two blocks share each column, and add their sums under a lock.
+recipe(r"Marlin<(__half), 256, 1, 8, 8, 4, 8, .*")(lambda t: Launch(2, 256, [
+    read(t, 5 * 512), read("bits", 512 * 64), write(t, 5 * 128), read(t, 512, 1), read("bits", 256, 1), *sizes(0),
+    *ints(5, 128, 512, 4), zeros("i32", 16)], shared=96 << 10))

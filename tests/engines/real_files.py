@@ -151,6 +151,7 @@ def compare(source: Source, declared: dict[str, int]) -> int:
         (folder / "affinity").mkdir(exist_ok=True)
         headers = "vector string memory mutex map unordered_map functional iostream"
         (folder / "affinity/host.h").write_text("".join(f"#include <{one}>\n" for one in headers.split()))
+        (folder / "affinity/library.h").write_text("#include <cuda_bf16.h>\n#include <affinity/host.h>\n")
         ours = entries(source, as_one((main,), folder / "ours", uses), f"-I{folder}")
         theirs = entries(source, as_one(source.files, folder / "theirs", uses))
     different = [symbol for symbol, code in ours.items() if theirs.get(symbol) != code]

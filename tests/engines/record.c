@@ -69,6 +69,7 @@ static void launch(CUfunction function, char *data, CUdeviceptr arena, FILE *res
         written[count] = kind == 'w' ? len : 0;
         arena += (len + 255) / 256 * 256;
     }
+    CALL(cuFuncSetAttribute, function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, sizes[6]);
     CALL(cuLaunchKernel, function, sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], sizes[5], sizes[6], NULL, arguments, NULL);
     for (unsigned i = 0; i < count; header[1] += written[i++])
         if (written[i]) CALL(cuMemcpyDtoH, output + header[1], addresses[i], written[i]);

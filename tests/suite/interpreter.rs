@@ -300,7 +300,7 @@ fn launch_for_the_environment() -> Outcome {
 fn the_environment_has_the_same_switches() -> Outcome {
     for (variable, value, phrase) in [
         ("AFFINITY_COMPARE_HOST_BODIES", "on", DIFFERS),
-        ("AFFINITY_COMPARE_HOST_BODIES", "yes", "write `off` or `on`"),
+        ("AFFINITY_COMPARE_HOST_BODIES", "yes", "write `auto`"),
         ("AFFINITY_INSTRUCTION_LIMIT", "1_00", "after 100 instructions"),
         ("AFFINITY_INSTRUCTION_LIMIT", "many", "write a whole number"),
     ] {

@@ -43,6 +43,8 @@ mod memory;
 mod mesh;
 mod nvrtc;
 mod pitched;
+mod planted;
+mod unwritten;
 mod reliability;
 mod returned_memory;
 mod run_time;
@@ -80,6 +82,7 @@ topics!(
     mesh,
     nvrtc,
     pitched,
+    planted,
     reliability,
     returned_memory,
     run_time,
@@ -92,5 +95,6 @@ topics!(
     tasks,
     temporaries,
     transfers,
+    unwritten,
     variables
 );

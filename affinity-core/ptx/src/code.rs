@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use crate::arithmetic::{Compute, Mode, Operands};
+use crate::arithmetic::matrix::Product;
+use crate::arithmetic::{Compute, Mode, Operands, Spread};
 use crate::types::{Register, Space, Type};
 
 /// Where the spaces lie among generic addresses, above those of any host or simulated device.
@@ -12,6 +13,8 @@ pub(crate) mod window {
     pub(crate) const SHARED: u64 = 0x7100 << 48;
     pub(crate) const LOCAL: u64 = 0x7200 << 48;
     pub(crate) const PARAMETERS: u64 = 0x7300 << 48;
+    /// The memory through which the blocks of a cooperative launch wait for each other.
+    pub(crate) const GRID: u64 = 0x7500 << 48;
     pub(crate) const FUNCTIONS: u64 = 0x7400 << 48;
 
     pub(crate) fn of(address: u64) -> u64 {
@@ -58,6 +61,8 @@ pub(crate) enum Special {
     ActiveMask,
     Clock,
     DynamicShared,
+    /// The upper half of the address of [`window::GRID`], or 0 unless the launch is cooperative.
+    Grid,
 }
 
 /// Where an instruction reads or writes.
@@ -72,10 +77,19 @@ pub(crate) struct Address {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Strength {
     Plain,
-    /// Volatile or atomic.
-    Strong,
+    /// Volatile, and no read of a flag.
+    Volatile,
+    /// Atomic, or a volatile read that decides whether to go on waiting.
+    Strong(Scope),
     /// `atom.cas`, which checks the plain read that comes before it.
-    Swap,
+    Swap(Scope),
+}
+
+/// The threads for which a fence or an atomic holds.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Scope {
+    Block,
+    Device,
 }
 
 /// A load or a store.
@@ -91,6 +105,7 @@ pub(crate) struct Atomic {
     /// The new value, from the old one and the operands.
     pub(crate) update: fn(Operands, Mode) -> u64,
     pub(crate) mode: Mode,
+    pub(crate) spread: Spread,
     pub(crate) to: Register,
     pub(crate) from: [Register; 2],
     pub(crate) strength: Strength,
@@ -185,7 +200,10 @@ pub(crate) enum Op {
     CommitCopies,
     /// Until no more than this many groups are pending.
     WaitForCopies(usize),
-    Fence,
+    Fence(Scope),
+    Product(Box<Product>),
+    /// It is a fault, with this description, unless all 32 lanes are here and the predicate holds in each.
+    Require(Register, &'static str),
     Sleep(Register),
     Branch(u32),
     BranchTable(Register, Box<[u32]>),
@@ -281,6 +299,8 @@ pub(crate) struct Code {
     pub(crate) variables: Vec<Variable>,
     /// Each static shared variable's name and size. Dynamic shared memory comes before them.
     pub(crate) shared: Vec<(String, usize)>,
+    /// Which of them is the memory that the driver reserves for cooperative groups.
+    pub(crate) reserved: Option<usize>,
     pub(crate) max_threads: usize,
     pub(crate) required_threads: Option<[u64; 3]>,
 }

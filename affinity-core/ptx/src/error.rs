@@ -17,6 +17,8 @@ pub enum Check {
     Races,
     /// Threads disagree about a barrier.
     Barriers,
+    /// A value from unwritten memory has been used.
+    Unwritten,
     /// A block has not ended.
     InstructionLimit,
 }

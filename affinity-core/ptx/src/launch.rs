@@ -1,6 +1,9 @@
 //! What a kernel is run with.
 
 use std::cell::Cell;
+use std::ops::Range;
+
+use crate::unwritten::Parts;
 
 /// The memory that a kernel may reach other than through its buffers: the module's variables, and
 /// what the pointers that it loads point to.
@@ -9,6 +12,14 @@ pub trait Memory {
     ///
     /// The error says what is there instead, to follow "which is", as in "freed memory".
     fn allocation(&self, address: u64) -> Result<(u64, &[Cell<u8>]), String>;
+
+    /// The parts of a range, in a buffer or an allocation, that hold no written value.
+    fn unwritten(&self, _range: Range<u64>) -> Parts {
+        Parts::new()
+    }
+
+    /// Takes those parts as they are after a launch.
+    fn set_unwritten(&self, _range: Range<u64>, _parts: Parts) {}
 }
 
 pub(crate) enum Value<'a> {
@@ -65,13 +76,17 @@ pub struct Checks {
     /// Whether it is an error that some threads go round a barrier, or wait at another one. A
     /// deadlock always is.
     pub barriers: bool,
+    /// Whether it is an error that a value from unwritten memory decides a branch or an address. Without it, all
+    /// that the kernel writes counts as written.
+    pub unwritten: bool,
     /// How many instructions the warps of one block may execute in all.
     pub instruction_limit: u64,
 }
 
 impl Checks {
     /// Every check, and a limit of 20 million instructions.
-    pub const ALL: Self = Self { races: true, barriers: true, instruction_limit: 20_000_000 };
+    pub const ALL: Self =
+        Self { races: true, barriers: true, unwritten: true, instruction_limit: 20_000_000 };
 }
 
 /// One launch of a kernel.
@@ -87,6 +102,8 @@ pub struct Launch<'a> {
     pub arguments: &'a [Argument<'a>],
     /// The bytes of dynamic shared memory.
     pub shared: u32,
+    /// Whether all blocks run at once, and may wait for the whole grid.
+    pub is_cooperative: bool,
     /// The address of each of the [module's variables](crate::Module::variables), in `memory`.
     pub variables: &'a [u64],
     /// Without it, the kernel reaches only its buffers.
@@ -109,6 +126,7 @@ impl<'a> Launch<'a> {
             threads,
             arguments,
             shared: 0,
+            is_cooperative: false,
             variables: &[],
             memory: None,
             checks: Checks::ALL,

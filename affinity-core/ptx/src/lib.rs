@@ -50,7 +50,9 @@ mod module;
 mod run;
 mod syntax;
 mod types;
+mod unwritten;
 
 pub use error::{Check, Error, Result};
 pub use launch::{Argument, Checks, Launch, Memory};
 pub use module::{Kernel, Module};
+pub use unwritten::{Parts, Unwritten};

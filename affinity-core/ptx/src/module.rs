@@ -84,7 +84,9 @@ impl Kernel {
 
     /// The bytes of its static shared memory.
     pub fn static_shared(&self) -> usize {
-        self.0.shared.iter().map(|variable| variable.1).sum()
+        let own =
+            self.0.shared.iter().enumerate().filter(|(index, _)| Some(*index) != self.0.reserved);
+        own.map(|(_, variable)| variable.1).sum()
     }
 
     /// The most threads that a block may have.

@@ -13,11 +13,13 @@ pub(crate) struct Row {
     values: Values,
     /// All lanes are known to have the same value, so that one can compute for all.
     is_uniform: bool,
+    /// The lanes in which some bits come from unwritten memory.
+    pub(crate) marked: u32,
 }
 
 impl Row {
     pub(crate) const fn uniform(value: u64) -> Self {
-        Self { values: [value; WARP], is_uniform: true }
+        Self { values: [value; WARP], is_uniform: true, marked: 0 }
     }
 
     #[inline]
@@ -30,7 +32,7 @@ impl Row {
     pub(crate) fn set(&mut self, mask: u32, value: u64) {
         match mask {
             _ if self.is_uniform && self.values[0] == value => {}
-            u32::MAX => *self = Self::uniform(value),
+            u32::MAX => (self.values, self.is_uniform) = ([value; WARP], true),
             _ => lanes(mask).for_each(|lane| self[lane] = value),
         }
     }

@@ -1,11 +1,13 @@
 //! Host bodies: the plain Rust that the simulator runs in place of a kernel or a library call.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
 use bytemuck::Pod;
 
+use super::unwritten::{FIRST_ADDRESS, Record, Unwritten};
 use super::{Access, RawStream};
 use crate::Result;
 
@@ -14,16 +16,35 @@ use crate::Result;
 pub(crate) struct HostWork {
     pub(crate) name: &'static str,
     pub(crate) accesses: Vec<Access>,
+    pub(crate) effect: Effect,
     pub(crate) run: Arc<dyn Fn(&mut HostMemory<'_>) + Send + Sync>,
 }
 
+/// How work changes which memory is unwritten.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Effect {
+    /// Its results have to tell.
+    Unknown,
+    /// The same, and it may be run twice for that.
+    #[cfg_attr(not(feature = "_library"), expect(dead_code))]
+    Repeatable,
+    /// The same, and it may have got unwritten bytes from elsewhere.
+    Received,
+    /// It keeps the record itself.
+    Recorded,
+}
+
 impl HostWork {
+    pub(crate) fn with(self, effect: Effect) -> Self {
+        Self { effect, ..self }
+    }
+
     pub(crate) fn new(
         name: &'static str,
         accesses: impl Into<Vec<Access>>,
         run: impl Fn(&mut HostMemory<'_>) + Send + Sync + 'static,
     ) -> Self {
-        Self { name, accesses: accesses.into(), run: Arc::new(run) }
+        Self { name, accesses: accesses.into(), effect: Effect::Unknown, run: Arc::new(run) }
     }
 }
 
@@ -42,6 +63,8 @@ pub(crate) trait Allocations {
     /// The start and the bytes of the live allocation of the work's device that holds an address,
     /// or what is there instead.
     fn find(&self, address: u64) -> Result<(u64, *mut [u8]), String>;
+
+    fn unwritten(&self) -> &RefCell<Record>;
 }
 
 /// A work's memory as a kernel sees it: any of it may be written through any pointer.
@@ -52,6 +75,10 @@ pub(crate) struct KernelMemory<'m> {
 }
 
 impl<'m> KernelMemory<'m> {
+    pub(crate) fn unwritten(&self) -> &'m RefCell<Record> {
+        self.allocations.unwritten()
+    }
+
     pub(crate) fn allocation(&self, address: u64) -> Result<(u64, &'m [Cell<u8>]), String> {
         // SAFETY: `HostMemory::new` was promised that it is valid, and `for_kernel` saw that no slice
         // of it has been handed out. Cells may alias each other.
@@ -96,6 +123,64 @@ impl<'a> HostMemory<'a> {
             bytes => unsafe { std::slice::from_raw_parts(start.cast(), bytes) },
         });
         KernelMemory { accesses: accesses.collect(), allocations }
+    }
+
+    /// It must come before any access is handed out.
+    pub(crate) fn unwritten(&self) -> &'a RefCell<Record> {
+        self.allocations.expect("the record is asked for first").unwritten()
+    }
+
+    /// Calls `visit` with each access and its bytes. It must come before any access is handed out.
+    fn each(&mut self, mut visit: impl FnMut(usize, Access, &mut [u8])) {
+        assert!(self.allocations.is_some());
+        for (index, &(start, access)) in
+            self.ranges.as_slice().iter().enumerate().filter(|(_, (_, access))| access.bytes > 0)
+        {
+            // SAFETY: `new` was promised a valid range of simulated or pinned memory, and no slice of any is out.
+            visit(index, access, unsafe { std::slice::from_raw_parts_mut(start, access.bytes) });
+        }
+    }
+
+    /// Runs a host body that is called `name`, and notes what is unwritten after it.
+    pub(crate) fn observe(
+        &mut self,
+        name: &str,
+        effect: Effect,
+        body: impl Fn(&mut HostMemory<'_>),
+    ) {
+        let (record, mut has_any, mut reads_any) =
+            (self.unwritten(), effect == Effect::Received, false);
+        self.each(|_, access, bytes| {
+            let is_painted = record.borrow().paint(access.address, bytes);
+            (has_any, reads_any) =
+                (has_any || is_painted, reads_any || is_painted && !access.write);
+        });
+        // The pattern does not survive every conversion, but a result that depends on it differs from one for zeros.
+        let mut for_zeros = BTreeMap::new();
+        if reads_any && effect == Effect::Repeatable {
+            let mut saved = BTreeMap::new();
+            self.each(|index, _, bytes| drop(saved.insert(index, bytes.to_vec())));
+            self.each(|_, access, bytes| record.borrow().zero(access.address, bytes));
+            self.lend(&body);
+            self.each(|index, _, bytes| drop(for_zeros.insert(index, bytes.to_vec())));
+            self.each(|index, _, bytes| bytes.copy_from_slice(&saved[&index]));
+        }
+        self.lend(&body);
+        let cause = has_any.then(|| {
+            format!("It comes from `{name}`, which read memory that nothing had written").into()
+        });
+        let why = Unwritten { cause, ..Unwritten::FRESH };
+        self.each(|index, access, bytes| {
+            // Pinned memory is the host's.
+            if has_any && access.write && access.address >= FIRST_ADDRESS {
+                let differs = |at: usize| {
+                    for_zeros
+                        .get(&index)
+                        .is_some_and(|other| other[at..at + 4] != bytes[at..at + 4])
+                };
+                record.borrow_mut().rescan(access.address, bytes, differs, &why);
+            }
+        });
     }
 
     /// Lends the accesses to a host body, whose slices end with the call.

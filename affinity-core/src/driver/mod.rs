@@ -14,6 +14,8 @@ pub(crate) mod host;
 pub(crate) mod shape;
 #[cfg(feature = "sim")]
 pub(crate) mod sim;
+#[cfg(feature = "sim")]
+pub(crate) mod unwritten;
 
 use std::ffi::CStr;
 
@@ -438,6 +440,10 @@ pub(crate) trait Driver: Sync {
     unsafe fn allow_shared(&self, function: RawFunction, bytes: u32) -> Result<()>;
     /// The parameters are the kernel's, and running it with them is sound.
     unsafe fn launch(&self, launch: &Launch<'_>, stream: RawStream) -> Result<()>;
+    /// The word to fill a `scratch` buffer of `graphed` with, if this driver then knows it to be unwritten.
+    fn unwritten_word(&self) -> Option<u32> {
+        None
+    }
     /// How many blocks of this size one multiprocessor holds at once.
     unsafe fn occupancy(&self, function: RawFunction, threads: u32, shared: u32) -> Result<usize>;
     /// How many clusters of a launch the GPU holds at once. It allows the function clusters of any size that the GPU has.

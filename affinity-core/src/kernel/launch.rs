@@ -62,10 +62,10 @@ impl Kernel {
         self
     }
 
-    /// The same kernel, with the simulator's checks of races, or of barriers, left out.
+    /// The same kernel, with the simulator's checks of races, barriers or unwritten memory left out.
     #[must_use]
-    pub const fn waiving(mut self, races: bool, barriers: bool) -> Self {
-        self.simulated.waive(races, barriers);
+    pub const fn waiving(mut self, checks: [bool; 3]) -> Self {
+        self.simulated.waive(checks);
         self
     }
 

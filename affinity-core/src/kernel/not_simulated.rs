@@ -85,7 +85,7 @@ impl Kernel {
         Self
     }
 
-    pub(super) const fn waive(&mut self, _: bool, _: bool) {}
+    pub(super) const fn waive(&mut self, _: [bool; 3]) {}
 
     pub(super) fn build(&self, _: &Slot) -> Option<&Build> {
         None

@@ -8,7 +8,7 @@ use super::library::Library;
 use crate::Result;
 use crate::context::slot::Slot;
 use crate::driver::RawStream;
-use crate::driver::host::{Host, HostMemory, HostWork};
+use crate::driver::host::{Effect, Host, HostMemory, HostWork};
 use crate::track::resource::Resource;
 use crate::track::usage::Use;
 
@@ -83,7 +83,7 @@ pub(super) fn enqueue(
     let own = workspace.map(|memory| Use::all_of(memory).access());
     let accesses: Vec<_> = uses.iter().map(Use::access).chain(own).collect();
     host.enter_object(name, raw)?;
-    let queued = host.enqueue(stream, HostWork::new(name, accesses, body));
+    let queued = host.enqueue(stream, HostWork::new(name, accesses, body).with(Effect::Repeatable));
     host.leave_object(raw);
     queued
 }

@@ -45,10 +45,14 @@ impl<const N: usize, S> Device<N, S> {
     where
         S: Active,
     {
-        let buffer = self.allocate(len)?;
+        let mut buffer = self.allocate(len)?;
         let resource = buffer.region().resource();
         if let Release::Temporary(place) = &resource.release {
             place.may_hold_state(resource);
+            // In `graphed` it has an earlier buffer's memory.
+            if let Some(word) = place.number().and_then(|_| resource.slot.driver.unwritten_word()) {
+                self.mark_unwritten(&mut buffer, word)?;
+            }
         }
         Ok(buffer)
     }

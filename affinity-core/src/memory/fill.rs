@@ -115,6 +115,19 @@ impl<const N: usize, S> Device<N, S> {
         )
     }
 
+    /// Fills the whole words of `target` with the one by which the simulator knows unwritten memory.
+    pub(super) fn mark_unwritten<T>(
+        &self,
+        target: &mut DeviceSlice<N, T>,
+        word: u32,
+    ) -> Result<()> {
+        if target.bytes().is_multiple_of(size_of::<u32>()) {
+            self.fill_for(Call::Function("scratch"), target, &word.to_le_bytes())
+        } else {
+            Ok(())
+        }
+    }
+
     /// Repeats `value`, which is one byte or one element.
     fn fill_for<T>(&self, call: Call, target: &mut DeviceSlice<N, T>, value: &[u8]) -> Result<()> {
         let (queue, address, bytes) = (self.queue(), target.address(), target.bytes());

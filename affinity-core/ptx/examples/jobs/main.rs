@@ -24,6 +24,8 @@ mod form;
 mod inputs;
 mod run;
 mod sweep;
+#[path = "../../tests/sweep/tensor.rs"]
+mod tensor;
 
 use std::path::Path;
 

@@ -5,6 +5,7 @@ pub(crate) mod convert;
 pub(crate) mod exact;
 pub(crate) mod float;
 pub(crate) mod integer;
+pub(crate) mod matrix;
 #[cfg(test)]
 mod tests;
 
@@ -53,12 +54,30 @@ pub(crate) struct Function {
     pub(crate) all_lanes: Option<fn(&Compute, &mut [Row])>,
 }
 
+/// Which bits of a result may change with some bits of an operand.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Spread {
+    /// Those that do when the operand's are all zeros or all ones, as it only moves and combines bits.
+    Bits,
+    /// The same, and all above them.
+    Upward,
+    /// All, unless the written part of an operand settles the result.
+    Comparison,
+    /// All in the same half of 32 bits.
+    Halves,
+    /// All, with any of this many low bits of an operand.
+    Whole(u8),
+}
+
 /// An instruction that sets one register from up to four.
 pub(crate) struct Compute {
     pub(crate) function: Function,
     pub(crate) mode: Mode,
     pub(crate) to: Register,
     pub(crate) from: [Register; 4],
+    pub(crate) spread: Spread,
+    /// The bits of the register that it sets.
+    pub(crate) width: u8,
 }
 
 impl Compute {
@@ -72,6 +91,13 @@ impl Compute {
     fn of_lane(&self, rows: &[Row], lane: usize) -> u64 {
         let [a, b, c, d] = self.sources(rows);
         (self.function.one_lane)(a[lane], b[lane], c[lane], d[lane], &self.mode)
+    }
+
+    /// The lanes in which an operand, or what the result replaces, is marked.
+    #[inline]
+    pub(crate) fn marked(&self, rows: &[Row]) -> u32 {
+        let [a, b, c, d] = self.sources(rows);
+        a.marked | b.marked | c.marked | d.marked | rows[self.to as usize].marked
     }
 
     #[inline]

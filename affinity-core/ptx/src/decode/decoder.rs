@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::scopes::{Binding, Scopes};
 use super::uses::Choice;
-use crate::arithmetic::{Compute, Function, Mode, lanewise};
+use crate::arithmetic::{Compute, Function, Mode, Spread, lanewise};
 use crate::code::{
     CARRY, Code, Constant, Flow, Frame, Instruction, Line, MAX_LOCAL, Op, PC_BITS, SHARED_SPACING,
     SINK, Slot, Variable, ZERO, window,
@@ -30,6 +30,7 @@ pub(super) struct Decoder<'a> {
     pub(super) frame: Frame,
     /// That of the instruction at hand.
     pub(super) guard: Option<(Register, bool)>,
+    pub(super) spread: Spread,
     pub(super) line: Line,
     /// Each instruction's.
     pub(super) choices: Vec<Option<Choice>>,
@@ -53,6 +54,7 @@ impl<'a> Decoder<'a> {
             scopes: Scopes::new(),
             frame: Frame::default(),
             guard: None,
+            spread: Spread::Bits,
             line: Line::default(),
             choices: Vec::new(),
             types: vec![Type::U32; CARRY as usize + 1],
@@ -129,6 +131,10 @@ impl<'a> Decoder<'a> {
         }
     }
 
+    pub(super) fn width(&self, register: Register) -> u8 {
+        self.types[register as usize].bits() as u8
+    }
+
     pub(super) fn can_hold_address(&self, register: Register) -> bool {
         self.types[register as usize].bits() == 64
     }
@@ -161,7 +167,8 @@ impl<'a> Decoder<'a> {
         from: &[Register],
     ) {
         let from = std::array::from_fn(|index| from.get(index).copied().unwrap_or(ZERO));
-        self.emit(Op::Compute(Compute { function, mode, to, from }));
+        let (spread, width) = (self.spread, self.width(to));
+        self.emit(Op::Compute(Compute { function, mode, to, from, spread, width }));
     }
 
     /// Emits an instruction that is no pointer arithmetic.
@@ -264,6 +271,16 @@ impl<'a> Decoder<'a> {
             return Err(variable.malformed("no GPU has this much shared memory"));
         }
         Ok((shared.len() as u64 + 1) * SHARED_SPACING)
+    }
+
+    /// The address of the shared memory that the driver reserves for cooperative groups.
+    pub(super) fn reserved_shared(&mut self) -> u64 {
+        let shared = &mut self.code.shared;
+        let index = *self.code.reserved.get_or_insert_with(|| {
+            shared.push(("reserved".to_owned(), 1024));
+            shared.len() - 1
+        });
+        (index as u64 + 2) * SHARED_SPACING
     }
 
     fn frame_offset(&mut self, variable: &Declaration) -> Result<usize> {

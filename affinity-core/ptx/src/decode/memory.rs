@@ -3,20 +3,24 @@
 use super::decoder::Decoder;
 use super::scopes::Binding;
 use super::written::Written;
-use crate::arithmetic::{Mode, Operands, float, integer, lanewise};
+use crate::arithmetic::{Mode, Operands, Spread, float, integer, lanewise};
 use crate::code::{
-    Address, AsyncCopy, Atomic, Constant, Flow, Op, SINK, Strength, Transfer, ZERO, window,
+    Address, AsyncCopy, Atomic, Constant, Flow, Op, SINK, Scope, Strength, Transfer, ZERO, window,
 };
 use crate::error::Result;
 use crate::syntax::lex::Number;
 use crate::syntax::statement::Operand;
 use crate::types::{Format, Register, Space, Type};
 
-const SCOPES: [&str; 4] = ["cta", "cluster", "gpu", "sys"];
+fn scope(written: &mut Written<'_>) -> Scope {
+    written.ignore(&["gpu", "sys", "gl"]);
+    // With no clusters, each block is one.
+    if written.flag("cta") | written.flag("cluster") { Scope::Block } else { Scope::Device }
+}
 
-/// Takes `.relaxed` and its kin, and tells whether there was one. A release is a fence, then the access.
-fn ordering(decoder: &mut Decoder<'_>, written: &mut Written<'_>) -> bool {
-    written.ignore(&SCOPES);
+/// Takes `.relaxed` and its kin, and gives the scope and whether there was one. A release is a fence, then the access.
+fn ordering(decoder: &mut Decoder<'_>, written: &mut Written<'_>) -> (Scope, bool) {
+    let scope = scope(written);
     let releases = written.choose(&[
         ("relaxed", false),
         ("acquire", false),
@@ -24,9 +28,9 @@ fn ordering(decoder: &mut Decoder<'_>, written: &mut Written<'_>) -> bool {
         ("acq_rel", true),
     ]);
     if releases == Some(true) {
-        decoder.emit(Op::Fence);
+        decoder.emit(Op::Fence(scope));
     }
-    releases.is_some()
+    (scope, releases.is_some())
 }
 
 fn vector(written: &mut Written<'_>) -> usize {
@@ -48,7 +52,12 @@ fn elements(
 
 pub(super) fn transfer(decoder: &mut Decoder<'_>, written: &mut Written<'_>) -> Result<()> {
     let (space, count, ty) = (written.space(), vector(written), written.ty()?);
-    let is_strong = ordering(decoder, written) | written.flag("volatile") | written.flag("cv");
+    let strength = match (ordering(decoder, written), written.flag("volatile") | written.flag("cv"))
+    {
+        ((scope, true), _) => Strength::Strong(scope),
+        (_, true) => Strength::Volatile,
+        _ => Strength::Plain,
+    };
     written.ignore(&["weak", "nc", "ca", "cg", "cs", "lu", "wb", "wt"]);
     let extra = usize::from(written.ignore_cache_hints());
     if count * ty.bytes() > 32 || ty == Type::Predicate {
@@ -90,7 +99,6 @@ pub(super) fn transfer(decoder: &mut Decoder<'_>, written: &mut Written<'_>) -> 
         _ if is_store => {}
         _ => registers.iter().for_each(|&to| decoder.flow(to, Flow::Load(address.base))),
     }
-    let strength = if is_strong { Strength::Strong } else { Strength::Plain };
     let transfer = Transfer { address, ty, registers: registers.into(), strength };
     decoder.emit(if is_store { Op::Store(transfer) } else { Op::Load(transfer) });
     Ok(())
@@ -98,7 +106,7 @@ pub(super) fn transfer(decoder: &mut Decoder<'_>, written: &mut Written<'_>) -> 
 
 pub(super) fn atomic(decoder: &mut Decoder<'_>, written: &mut Written<'_>) -> Result<()> {
     let (space, count, ty) = (written.space(), vector(written), written.ty()?);
-    ordering(decoder, written);
+    let (scope, _) = ordering(decoder, written);
     written.ignore(&["noftz"]);
     let extra = usize::from(written.ignore_cache_hints());
     let names = ["add", "min", "max", "and", "or", "xor", "exch", "cas", "inc", "dec"];
@@ -121,6 +129,11 @@ pub(super) fn atomic(decoder: &mut Decoder<'_>, written: &mut Written<'_>) -> Re
     // In global memory, that is.
     let ftz = matches!(ty, Type::Float(Format::F32 | Format::F64));
     let mode = Mode { flag: name == "max", ftz, ..Mode::of(ty) };
+    let spread = match (name, ty) {
+        ("and" | "or" | "xor" | "exch", _) => Spread::Bits,
+        (_, Type::Pair(_)) => Spread::Halves,
+        _ => Spread::Whole(64),
+    };
     let (results, is_swap) = (usize::from(written.name == "atom"), name == "cas");
     let operands = written.counted(results + 2 + usize::from(is_swap) + extra)?;
     let to = if results == 1 {
@@ -135,11 +148,12 @@ pub(super) fn atomic(decoder: &mut Decoder<'_>, written: &mut Written<'_>) -> Re
     for (index, (to, value)) in to.into_iter().zip(values).enumerate() {
         let address =
             Address { offset: address.offset.wrapping_add((index * ty.bytes()) as u64), ..address };
-        let strength = if is_swap { Strength::Swap } else { Strength::Strong };
+        let strength = if is_swap { Strength::Swap(scope) } else { Strength::Strong(scope) };
         decoder.emit(Op::Atomic(Box::new(Atomic {
             address,
             update,
             mode,
+            spread,
             to,
             from: [value, other],
             strength,
@@ -228,10 +242,10 @@ pub(super) fn convert_address(decoder: &mut Decoder<'_>, written: &mut Written<'
 /// Fences, and what only concerns caches.
 pub(super) fn hint(decoder: &mut Decoder<'_>, written: &mut Written<'_>) -> Result<()> {
     if matches!(written.name, "membar" | "fence") {
-        written.ignore(&SCOPES);
-        written.ignore(&["gl", "sc", "acq_rel", "acquire", "release"]);
+        let scope = scope(written);
+        written.ignore(&["sc", "acq_rel", "acquire", "release"]);
         written.counted(0)?;
-        decoder.emit(Op::Fence);
+        decoder.emit(Op::Fence(scope));
     } else {
         written.ignore_cache_hints();
         written.ignore(&["global", "local", "L1", "L2", "fractional", "range", "b64"]);

@@ -4,11 +4,13 @@ mod compare;
 mod control;
 mod convert;
 mod decoder;
+mod flags;
 mod float;
 mod integer;
 mod memory;
 mod operands;
 mod scopes;
+mod tensor;
 mod uses;
 mod written;
 
@@ -34,6 +36,7 @@ pub(crate) fn kernel(text: &str, outline: &Outline, index: usize) -> Result<Code
     code.max_threads = kernel.max_threads.map_or(1024, |most| most.min(1024) as usize);
     code.required_threads = kernel.required_threads;
     code.files.clone_from(&outline.files);
+    flags::find(&mut code);
     uses::follow(&mut code, &mut decoder.choices);
     follow_calls(&mut code);
     Ok(code)
@@ -121,7 +124,7 @@ fn body(decoder: &mut Decoder<'_>, text: &str, at: Position) -> Result<()> {
                 {
                     return Err(written.unsupported());
                 }
-                written.operands = statement::operands(lexer)?;
+                written.operands = statement::operands(lexer, written.name == "call")?;
                 instruction(decoder, &mut written, guard.as_ref())?;
             }
         }
@@ -133,7 +136,7 @@ fn instruction(
     written: &mut Written<'_>,
     guard: Option<&Operand<'_>>,
 ) -> Result<()> {
-    decoder.guard = None;
+    (decoder.guard, decoder.spread) = (None, written.spread());
     decoder.guard = match guard {
         None => None,
         Some(&Operand::Not(name)) => {
@@ -158,6 +161,7 @@ fn instruction(
         "shfl" | "vote" | "match" | "redux" | "elect" | "activemask" => {
             control::collective(decoder, written)
         }
+        "mma" | "wmma" | "ldmatrix" | "stmatrix" | "movmatrix" => tensor::decode(decoder, written),
         _ if written.has_float_type() => float::decode(decoder, written),
         _ => integer::decode(decoder, written),
     }?;

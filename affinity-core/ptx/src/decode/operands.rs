@@ -30,6 +30,7 @@ fn special(name: &str) -> Option<Special> {
         "%lanemask_gt" => Special::Lanes(|own| !(own | (own - 1))),
         "%lanemask_ge" => Special::Lanes(|own| !(own - 1)),
         "%clock" | "%clock64" | "%globaltimer" | "%globaltimer_lo" => Special::Clock,
+        "%envreg1" => Special::Grid,
         "%dynamic_smem_size" => Special::DynamicShared,
         _ => return None,
     })
@@ -109,6 +110,12 @@ impl Decoder<'_> {
             Operand::Not(name) if ty == Type::Predicate => {
                 let predicate = self.source(&Operand::Name(name, 0), ty)?;
                 Ok(self.computed(lanewise!(|[a, ..], _| !a), Mode::of(ty), &[predicate]))
+            }
+            // The lower half of the address whose upper half is in `%envreg1`.
+            Operand::Name("%envreg2", 0) => Ok(ZERO),
+            Operand::Name("%reserved_smem_offset_1", 0) => {
+                let address = self.reserved_shared();
+                Ok(self.number(address))
             }
             Operand::Name(name, offset) => {
                 if let Some(special) = special(name).filter(|_| offset == 0) {

@@ -22,14 +22,23 @@ pub(super) enum Choice {
 type Guard = (Register, bool);
 
 /// The registers that an instruction reads.
-fn reads(instruction: &Instruction) -> Vec<Register> {
+pub(super) fn reads(instruction: &Instruction) -> Vec<Register> {
     let mut all = match &instruction.op {
         Op::Compute(compute) => compute.from.to_vec(),
         Op::Load(load) => vec![load.address.base],
         Op::Store(store) => [&store.registers[..], &[store.address.base]].concat(),
         Op::Atomic(atomic) => vec![atomic.address.base, atomic.from[0], atomic.from[1]],
         Op::AsyncCopy(copy) => vec![copy.to.base, copy.from.base, copy.read],
-        &(Op::Sleep(register) | Op::BranchTable(register, _)) => vec![register],
+        Op::Product(product) => product
+            .factors
+            .iter()
+            .chain([&product.addend])
+            .flat_map(|one| &one.registers)
+            .copied()
+            .collect(),
+        &(Op::Sleep(register) | Op::Require(register, _) | Op::BranchTable(register, _)) => {
+            vec![register]
+        }
         Op::Call(call) => {
             call.arguments.iter().map(|slot| slot.register).chain([call.target]).collect()
         }
@@ -41,7 +50,7 @@ fn reads(instruction: &Instruction) -> Vec<Register> {
         Op::Special(..)
         | Op::CommitCopies
         | Op::WaitForCopies(_)
-        | Op::Fence
+        | Op::Fence(_)
         | Op::Branch(_)
         | Op::Return
         | Op::Exit

@@ -1,5 +1,6 @@
 //! An instruction as it is written. Each modifier must be taken, so none is ever ignored.
 
+use crate::arithmetic::Spread;
 use crate::arithmetic::exact::Rounding;
 use crate::error::{Error, Result};
 use crate::syntax::statement::Operand;
@@ -69,6 +70,32 @@ impl<'a> Written<'a> {
 
     pub(super) fn has_float_type(&self) -> bool {
         self.modifiers.iter().any(|word| Type::named(word).and_then(Type::format).is_some())
+    }
+
+    /// That of what it computes. No modifier has been taken yet.
+    pub(super) fn spread(&self) -> Spread {
+        let types: Vec<_> = self.modifiers.iter().filter_map(|word| Type::named(word)).collect();
+        let (is_float, has) = (self.has_float_type(), |word| self.modifiers.contains(&word));
+        let is_pair = |ty: &Type| matches!(ty, Type::Pair(_)) && ty.bits() == 32;
+        match (self.name, &types[..]) {
+            ("cvt", [_, source, ..]) if is_float || has("sat") => {
+                Spread::Whole(source.bits() as u8)
+            }
+            (
+                "mov" | "selp" | "cvt" | "cvta" | "and" | "or" | "xor" | "not" | "lop3" | "shl"
+                | "shr" | "shf" | "prmt" | "bfe" | "bfi" | "brev" | "szext" | "ld" | "st" | "atom"
+                | "red" | "wmma" | "ldmatrix" | "stmatrix" | "movmatrix",
+                _,
+            ) => Spread::Bits,
+            ("add" | "sub" | "mul" | "mad" | "neg" | "dp4a" | "dp2a", [_, ..])
+                if !is_float && !["hi", "cc", "sat"].into_iter().any(has) =>
+            {
+                Spread::Upward
+            }
+            ("setp" | "set", _) if !is_float => Spread::Comparison,
+            (name, [_, ..]) if name != "setp" && types.iter().all(is_pair) => Spread::Halves,
+            _ => Spread::Whole(64),
+        }
     }
 
     pub(super) fn space(&mut self) -> Space {

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::fault::{Fault, Outcome, name};
 use super::global::{Region, Sort};
+use super::marks::{FRESH, Mark, Marks, RegisterMarks};
 use super::order::{Kind, Record};
 use super::origins::Origin;
 use super::shadow::{Accesses, Judge, Race, Shadow};
@@ -21,6 +22,8 @@ pub(super) struct Request {
     pub(super) origin: Origin,
     pub(super) bytes: usize,
     pub(super) writes: bool,
+    /// Whether it reads, as an atomic does too.
+    pub(super) reads: bool,
     pub(super) strength: Strength,
 }
 
@@ -44,6 +47,11 @@ pub(super) struct Group<'s> {
     lanes: &'s [Lane; WARP],
     /// `None` where nothing can race.
     watch: Option<(&'s mut Shadow, Accesses<'s>)>,
+    /// The place's, or each lane's for local memory. The parameters have none.
+    marks: &'s mut [Marks],
+    pub(super) registers: &'s mut RegisterMarks,
+    /// The cause for a read of fresh bytes. `None` if marks are not to be read.
+    fresh: Option<u8>,
 }
 
 /// The error has the lane that races.
@@ -60,6 +68,42 @@ impl<'s> Group<'s> {
     #[inline]
     pub(super) fn bytes(&self, lane: usize) -> &'s [Cell<u8>] {
         &self.rest(lane)[..self.len]
+    }
+
+    /// Whether any byte of the place may be marked.
+    #[inline]
+    pub(super) fn has_marks(&self) -> bool {
+        self.marks.iter().any(Marks::has_any)
+    }
+
+    /// Whether a read gets any.
+    #[inline]
+    pub(super) fn reads_marks(&self) -> bool {
+        self.fresh.is_some()
+    }
+
+    /// That of some bytes at an offset from a lane's address, as a read gets it.
+    #[inline]
+    pub(super) fn mark(&self, lane: usize, offset: usize, bytes: usize) -> Mark {
+        let (Some(marks), Some(fresh)) =
+            (self.marks.get(if self.is_local() { lane } else { 0 }), self.fresh)
+        else {
+            return Mark::default();
+        };
+        let mark = marks.get((self.addresses[lane] - self.start) as usize + offset, bytes);
+        Mark {
+            cause: if mark.cause == FRESH && mark.bits != 0 { fresh } else { mark.cause },
+            ..mark
+        }
+    }
+
+    #[inline]
+    pub(super) fn set_mark(&mut self, lane: usize, offset: usize, bytes: usize, mark: Mark) {
+        let (at, len) = (
+            (self.addresses[lane] - self.start) as usize + offset,
+            self.all.map_or(self.lanes[lane].local.len(), <[_]>::len),
+        );
+        self.marks[if self.all.is_none() { lane } else { 0 }].set(at, bytes, mark, len);
     }
 
     pub(super) fn is_local(&self) -> bool {
@@ -125,7 +169,10 @@ impl<'a> Running<'_, 'a> {
             }
         }
         let origin = self.machine.origins[address.base as usize];
-        (Request { path, space: address.space, origin, bytes, writes, strength }, all)
+        (
+            Request { path, space: address.space, origin, bytes, writes, reads: !writes, strength },
+            all,
+        )
     }
 
     fn shared_region(&self, index: usize) -> Region<'a> {
@@ -202,7 +249,13 @@ impl<'a> Running<'_, 'a> {
         Race { earlier, was_write }: Race,
     ) -> Fault {
         let (launch, verb) = (self.machine.launch, if request.writes { "writes" } else { "reads" });
-        let cure = if u64::from(earlier.block) != self.block.number {
+        let is_blocks_own = earlier.is_for_block()
+            || Record::new(0, 0, 0, 0, request.strength.into()).is_for_block();
+        let cure = if u64::from(earlier.block) != self.block.number
+            && (is_blocks_own || self.machine.time.has_block_fence(earlier))
+        {
+            "A block's own fence or atomic orders nothing between blocks, so use `__threadfence()` and the atomics with no `_block`"
+        } else if u64::from(earlier.block) != self.block.number {
             "Blocks run in any order, so give each its own elements, or use atomics"
         } else if launch.threads.iter().product::<u32>() as usize <= WARP {
             "Give each thread its own elements, use atomics, or put `__syncwarp()` between the two"
@@ -276,6 +329,35 @@ impl<'a> Running<'_, 'a> {
         ))
     }
 
+    /// The cause for the fresh bytes among those that some lanes read in one place. `None` if none is marked at all.
+    #[inline]
+    fn fresh_cause(
+        &mut self,
+        request: &Request,
+        place: Place,
+        addresses: &Values,
+        (start, mask): (u64, u32),
+    ) -> Option<u8> {
+        let marks = match place {
+            _ if !self.machine.launch.checks.unwritten => return None,
+            Place::View(index) => {
+                std::slice::from_ref(&*self.machine.global.open(index, &mut self.machine.causes).2)
+            }
+            Place::Shared(index) => std::slice::from_ref(&self.block.shared[index].2),
+            Place::Parameters => return None,
+            Place::Local => &self.warp.local_marks,
+        };
+        let first = |lane: usize| {
+            let marked = marks[lane % marks.len()]
+                .first((addresses[lane] - start) as usize, request.bytes)?;
+            Some(addresses[lane] + marked as u64)
+        };
+        let address = marks.iter().any(Marks::has_any).then(|| lanes(mask).find_map(first))??;
+        Some(self.cause_at(request.path.pc, |this| {
+            format!("read {}, which nothing had written", this.describe(place, address, 1))
+        }))
+    }
+
     /// Checks each lane's access, and has `act` make those to each place.
     pub(super) fn visit(
         &mut self,
@@ -290,17 +372,23 @@ impl<'a> Running<'_, 'a> {
         while mask != 0 {
             let (place, start, group) = self.group(request, addresses, mask)?;
             mask &= !group;
-            let (all, shadow) = match place {
+            let fresh = if request.reads {
+                self.fresh_cause(request, place, addresses, (start, group))
+            } else {
+                None
+            };
+            let (all, shadow, marks) = match place {
                 Place::View(index) => {
-                    let view = &mut self.machine.global.views[index];
-                    (Some(view.bytes), view.region.is_writable().then_some(&mut view.shadow))
+                    let (bytes, shadow, marks) =
+                        self.machine.global.open(index, &mut self.machine.causes);
+                    (Some(bytes), shadow, std::slice::from_mut(marks))
                 }
                 Place::Shared(index) => {
-                    let (bytes, shadow) = &mut self.block.shared[index];
-                    (Some(&bytes[..]), Some(shadow))
+                    let (bytes, shadow, marks) = &mut self.block.shared[index];
+                    (Some(&bytes[..]), Some(shadow), std::slice::from_mut(marks))
                 }
-                Place::Parameters => (Some(&self.machine.parameters[..]), None),
-                Place::Local => (None, None),
+                Place::Parameters => (Some(&self.machine.parameters[..]), None, &mut [][..]),
+                Place::Local => (None, None, &mut self.warp.local_marks[..]),
             };
             if request.writes && shadow.is_some() {
                 match group {
@@ -332,6 +420,9 @@ impl<'a> Running<'_, 'a> {
                 all,
                 lanes: &self.warp.lanes,
                 watch,
+                marks,
+                registers: &mut self.warp.marks,
+                fresh,
             };
             if let Err((lane, race)) = act(group, &mut self.warp.rows) {
                 return Err(self.race(

@@ -5,11 +5,12 @@ use std::cell::Cell;
 use super::barrier::{self, Barriers};
 use super::fault::{Outcome, coordinates};
 use super::machine::Machine;
+use super::marks::Marks;
 use super::order::Order;
 use super::shadow::Shadow;
 use super::step::Pause;
 use super::waiting::{Idleness, Polls};
-use super::warp::{Common, POISON, Path, Running, Warp};
+use super::warp::{Common, Lane, POISON, Path, Running, Warp};
 use crate::code::{SHARED_SPACING, window};
 use crate::error::Result;
 use crate::types::WARP;
@@ -26,7 +27,11 @@ impl Block {
             .into_iter()
             .chain(machine.code.shared.iter().map(|one| one.1));
         let shared = sizes.zip(1..).map(|(bytes, index)| {
-            (vec![Cell::new(0); bytes], Shadow::new(window::SHARED + index * SHARED_SPACING))
+            (
+                vec![Cell::new(0); bytes],
+                Shadow::new(window::SHARED + index * SHARED_SPACING),
+                Marks::default(),
+            )
         });
         let warps: Vec<_> = (0..machine.threads())
             .step_by(WARP)
@@ -42,12 +47,28 @@ impl Block {
         self.common.idleness.waits()
     }
 
+    /// The memory that its registers and its stacks take.
+    pub(super) fn bytes(&self) -> usize {
+        let stack = |lane: &Lane| {
+            3 * lane.local.len() + 24 * lane.calls.last().map_or(0, |call| call.all_saved)
+        };
+        self.warps
+            .iter()
+            .map(|warp| size_of_val(&warp.rows[..]) + warp.lanes.iter().map(stack).sum::<usize>())
+            .sum()
+    }
+
     /// Makes it the block with this number, at its start.
     pub(super) fn start(&mut self, number: u64, machine: &mut Machine<'_>) {
         let common = &mut self.common;
         (common.number, common.index) = (number, coordinates(number, machine.launch.blocks));
-        (common.budget, common.order.polled) = (machine.launch.checks.instruction_limit, [0; WARP]);
-        common.shared.iter_mut().for_each(|(bytes, _)| bytes.fill(Cell::new(POISON)));
+        (common.budget, common.order.polled) =
+            (machine.launch.checks.instruction_limit, Default::default());
+        for (index, (bytes, _, marks)) in common.shared.iter_mut().enumerate() {
+            let is_reserved = machine.code.reserved.is_some_and(|reserved| reserved + 1 == index);
+            bytes.fill(Cell::new(if is_reserved { 0 } else { POISON }));
+            marks.renew_from(0, if is_reserved { 0 } else { bytes.len() });
+        }
         (self.barriers, common.idleness) = (Barriers::default(), Idleness::default());
         machine.time.tick();
         for warp in &mut self.warps {
@@ -80,6 +101,9 @@ impl Block {
                 Pause::Blocked => {}
             }
             if warp.alive == 0 {
+                if std::mem::take(&mut warp.marks).has_been_used() {
+                    warp.rows.iter_mut().for_each(|row| row.marked = 0);
+                }
                 machine.spare.push(std::mem::take(&mut warp.rows));
             }
             self.barriers.release(machine, &mut self.warps, &mut self.common.order)?;

@@ -1,16 +1,28 @@
 //! Calls and returns. Each lane has a stack of its own.
 
 use std::cell::Cell;
+use std::ops::Range;
 
 use super::fault::Outcome;
-use super::machine::{number, set_number};
+use super::machine::number;
+use super::marks::{FRESH, Mark};
 use super::warp::{Activation, POISON, Path, Running};
 use crate::code::{Call, Function, LOCAL_START, MAX_LOCAL, Op, Slot};
 
 const MAX_DEPTH: usize = 1024;
 
 /// The value of a parameter or a result.
-type Bytes = Vec<Cell<u8>>;
+struct Value {
+    bytes: Vec<Cell<u8>>,
+    /// For each 8 of them.
+    marks: Vec<Mark>,
+}
+
+impl Value {
+    fn of(number: u64, mark: Mark) -> Self {
+        Self { bytes: number.to_le_bytes().map(Cell::new).into(), marks: vec![mark] }
+    }
+}
 
 impl<'a> Running<'_, 'a> {
     fn current(&self, lane: usize) -> &'a Function {
@@ -23,32 +35,51 @@ impl<'a> Running<'_, 'a> {
         let local = &mut self.warp.lanes[lane].local;
         let start = local.len().next_multiple_of(function.frame.align);
         local.resize(start + function.frame.bytes, Cell::new(POISON));
+        self.warp.local_marks[lane].renew_from(start, local.len());
         self.warp.rows[function.frame.register as usize][lane] = LOCAL_START + start as u64;
-        local.len() <= MAX_LOCAL
+        // A GPU would have saved the registers on the stack.
+        let state = &self.warp.lanes[lane];
+        state.local.len() + 4 * state.calls.last().map_or(0, |call| call.all_saved) <= MAX_LOCAL
     }
 
-    /// The bytes of a slot of the function that a lane is in, unless it is a register.
-    fn in_frame(&self, slot: &Slot, lane: usize) -> Option<&[Cell<u8>]> {
-        let local = &self.warp.lanes[lane].local;
-        let frame = &local[local.len() - self.current(lane).frame.bytes..];
-        slot.frame.clone().map(|range| &frame[range])
+    /// Where a slot of the function that a lane is in lies in its local memory, unless it is a register.
+    fn in_frame(&self, slot: &Slot, lane: usize) -> Option<Range<usize>> {
+        let frame = self.warp.lanes[lane].local.len() - self.current(lane).frame.bytes;
+        slot.frame.clone().map(|range| frame + range.start..frame + range.end)
     }
 
-    fn read_slots(&self, slots: &[Slot], lane: usize) -> Vec<Bytes> {
-        let register = |slot: &Slot| {
-            self.warp.rows[slot.register as usize][lane].to_le_bytes().map(Cell::new).into()
+    fn read_slots(&self, slots: &[Slot], lane: usize) -> Vec<Value> {
+        let value = |slot: &Slot| match self.in_frame(slot, lane) {
+            Some(range) => {
+                let marks = range
+                    .clone()
+                    .step_by(8)
+                    .map(|at| self.warp.local_marks[lane].get(at, (range.end - at).min(8)));
+                Value { marks: marks.collect(), bytes: self.warp.lanes[lane].local[range].to_vec() }
+            }
+            None => Value::of(
+                self.warp.rows[slot.register as usize][lane],
+                self.mark(slot.register, lane),
+            ),
         };
-        slots
-            .iter()
-            .map(|slot| self.in_frame(slot, lane).map_or_else(|| register(slot), <[_]>::to_vec))
-            .collect()
+        slots.iter().map(value).collect()
     }
 
-    fn write_slots(&mut self, slots: &[Slot], values: &[Bytes], lane: usize) {
-        for (slot, value) in slots.iter().zip(values) {
-            match self.in_frame(slot, lane) {
-                Some(place) => place.iter().zip(value).for_each(|(to, from)| to.set(from.get())),
-                None => self.warp.rows[slot.register as usize][lane] = number(value),
+    fn write_slots(&mut self, slots: &[Slot], values: &[Value], lane: usize) {
+        for (slot, Value { bytes, marks }) in slots.iter().zip(values) {
+            if let Some(range) = self.in_frame(slot, lane) {
+                let local = &self.warp.lanes[lane].local;
+                local[range.clone()].iter().zip(bytes).for_each(|(to, from)| to.set(from.get()));
+                for (at, &mark) in range.clone().step_by(8).zip(marks) {
+                    self.warp.local_marks[lane].set(at, (range.end - at).min(8), mark, local.len());
+                }
+            } else {
+                self.warp.rows[slot.register as usize][lane] = number(bytes);
+                self.set_mark(
+                    slot.register,
+                    lane,
+                    marks.first().copied().filter(|mark| mark.cause != FRESH).unwrap_or_default(),
+                );
             }
         }
     }
@@ -78,21 +109,23 @@ impl<'a> Running<'_, 'a> {
             ));
         }
         if let Some(builtin) = function.builtin {
-            let arguments: Vec<_> = arguments.iter().map(|bytes| number(bytes)).collect();
-            let result = vec![Cell::new(0); 8];
-            set_number(&result, self.builtin(builtin, &arguments, pc, lane)?);
+            let arguments: Vec<_> = arguments.iter().map(|value| number(&value.bytes)).collect();
+            let result = Value::of(self.builtin(builtin, &arguments, pc, lane)?, Mark::default());
             self.write_slots(&call.results, &[result], lane);
             self.warp.make_ready(Path { pc: pc + 1, mask: 1 << lane });
             return Ok(());
         }
-        let state = &mut self.warp.lanes[lane];
-        let is_recursive = state.calls.iter().any(|outer| outer.function == index);
+        let is_recursive = self.warp.lanes[lane].calls.iter().any(|outer| outer.function == index);
         let registers = if is_recursive { function.registers.clone() } else { 0..0 };
-        let saved = registers.map(|register| self.warp.rows[register as usize][lane]).collect();
+        let saved: Vec<_> = registers
+            .map(|register| (self.warp.rows[register as usize][lane], self.mark(register, lane)))
+            .collect();
+        let state = &mut self.warp.lanes[lane];
         state.calls.push(Activation {
             call: pc,
             function: index,
             local_before: state.local.len(),
+            all_saved: saved.len() + state.calls.last().map_or(0, |outer| outer.all_saved),
             saved,
         });
         if state.calls.len() > MAX_DEPTH || !self.push_frame(function, lane) {
@@ -115,8 +148,10 @@ impl<'a> Running<'_, 'a> {
             return;
         };
         state.local.truncate(local_before);
-        for (register, value) in function.registers.clone().zip(saved) {
+        self.warp.local_marks[lane].renew_from(local_before, local_before);
+        for (register, (value, mark)) in function.registers.clone().zip(saved) {
             self.warp.rows[register as usize][lane] = value;
+            self.set_mark(register, lane, mark);
         }
         if let Op::Call(call) = &self.machine.code.instructions[pc as usize].op {
             self.write_slots(&call.results, &results, lane);

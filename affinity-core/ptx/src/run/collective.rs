@@ -1,10 +1,11 @@
 //! Shuffles, votes and the like, which the lanes of a mask execute together.
 
 use super::fault::Outcome;
+use super::marks::{COMPUTED, Mark};
 use super::warp::{Path, Running};
 use crate::arithmetic::integer::rank;
 use crate::code::{Collective, Exchange, Op};
-use crate::types::{Values, WARP, lanes, lanes_where};
+use crate::types::{Register, Values, WARP, lanes, lanes_where};
 
 /// The lane that a shuffle reads, if it is in range.
 fn source(exchange: Exchange, lane: usize, b: u64, c: u64) -> Option<usize> {
@@ -57,7 +58,7 @@ impl<'a> Running<'_, 'a> {
         if first & self.warp.alive == path.mask
             && (members.is_uniform() || lanes(path.mask).all(|lane| members[lane] as u32 == first))
         {
-            self.exchange(&[(collective, path.mask)]);
+            self.exchange(&[(collective, path.mask)], path.pc);
             return Ok(true);
         }
         match lanes(path.mask).find(|&lane| members[lane] >> lane & 1 == 0) {
@@ -93,7 +94,7 @@ impl<'a> Running<'_, 'a> {
             let group = parts.iter().fold(0, |all, part| all | part.1);
             unseen &= !group;
             if group == members & self.warp.alive {
-                self.exchange(&parts);
+                self.exchange(&parts, self.warp.pc_of(lane).unwrap_or(0));
                 for Path { pc, mask } in std::mem::take(&mut self.warp.in_collective) {
                     self.warp.make_ready(Path { pc: pc + 1, mask: mask & group });
                     self.warp
@@ -104,7 +105,67 @@ impl<'a> Running<'_, 'a> {
         }
     }
 
-    fn exchange(&mut self, parts: &[(&Collective, u32)]) {
+    /// The results that will be marked, each with its lane.
+    fn exchanged_marks(
+        &mut self,
+        parts: &[(&Collective, u32)],
+        pc: u32,
+    ) -> Vec<(Register, usize, Mark)> {
+        let (exchange, group) =
+            (parts[0].0.exchange, parts.iter().fold(0, |all, part| all | part.1));
+        let is_shuffle = matches!(
+            exchange,
+            Exchange::Up | Exchange::Down | Exchange::Butterfly | Exchange::Index
+        );
+        let is_marked = |(own, _): &(&Collective, u32)| {
+            own.from.iter().any(|&from| self.warp.rows[from as usize].marked != 0)
+        };
+        if !self.machine.launch.checks.unwritten
+            || (!is_shuffle || group == u32::MAX) && !parts.iter().any(is_marked)
+        {
+            return Vec::new();
+        }
+        let each =
+            || parts.iter().flat_map(|&(own, mask)| lanes(mask).map(move |lane| (own, lane)));
+        let (mut given, mut votes) = ([Mark::default(); WARP], [0; 2]);
+        for (own, lane) in each() {
+            given[lane] = self.mark(own.from[0], lane);
+            votes[self.warp.rows[own.from[0] as usize][lane] as usize & 1] |=
+                u32::from(given[lane].bits == 0) << lane;
+        }
+        let (marked, cause) = (
+            group & !(votes[0] | votes[1]),
+            given.iter().fold(0, |cause, mark| mark.cause.max(cause)) | COMPUTED,
+        );
+        let mut results = Vec::new();
+        for (own, lane) in each() {
+            let [b, c] = [1, 2].map(|index| self.warp.rows[own.from[index] as usize][lane]);
+            let mark = match (exchange, source(exchange, lane, b, c).unwrap_or(lane) % WARP) {
+                _ if is_shuffle && self.mark(own.from[1], lane).bits != 0 => {
+                    Mark { bits: u32::MAX.into(), ..self.mark(own.from[1], lane) }
+                }
+                (_, source) if is_shuffle && group >> source & 1 == 1 => given[source],
+                (_, source) if is_shuffle => {
+                    let cause = self.cause_at(pc, |_| {
+                        format!("shuffled from lane {source}, which took no part")
+                    });
+                    Mark { bits: u32::MAX.into(), cause: cause | COMPUTED }
+                }
+                (Exchange::Ballot, _) => Mark { bits: marked.into(), cause },
+                (Exchange::All, _) if votes[0] != 0 => continue,
+                (Exchange::Any, _) if votes[1] != 0 => continue,
+                (Exchange::All | Exchange::Any | Exchange::Uniform, _) => {
+                    Mark { bits: (marked != 0).into(), cause }
+                }
+                _ => Mark { bits: u64::from(marked != 0) * u64::from(u32::MAX), cause },
+            };
+            results.push((own.to[0], lane, mark));
+        }
+        results
+    }
+
+    fn exchange(&mut self, parts: &[(&Collective, u32)], pc: u32) {
+        let marks = self.exchanged_marks(parts, pc);
         let (rows, first) = (&mut self.warp.rows, parts[0].0);
         let (exchange, mut group) = (first.exchange, parts[0].1);
         // A shuffle from a lane that takes no part gets what that lane's register holds.
@@ -117,6 +178,9 @@ impl<'a> Running<'_, 'a> {
         for &(&Collective { to, from: [_, b, c], .. }, mask) in
             parts.iter().filter(|_| exchange != Exchange::Sync)
         {
+            for &to in to.iter() {
+                rows[to as usize].marked &= !mask;
+            }
             for lane in lanes(mask) {
                 let (value, predicate) = match exchange {
                     Exchange::Up | Exchange::Down | Exchange::Butterfly | Exchange::Index => {
@@ -134,6 +198,9 @@ impl<'a> Running<'_, 'a> {
                 rows[to[1] as usize][lane] = predicate.into();
                 rows[to[0] as usize][lane] = value;
             }
+        }
+        for (to, lane, mark) in marks {
+            self.set_mark(to, lane, mark);
         }
         if self.machine.launch.checks.races {
             let (seen, time) = (

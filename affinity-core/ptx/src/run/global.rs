@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 
+use super::marks::{Causes, Marks};
 use super::origins::Origin;
 use super::shadow::Shadow;
 use crate::launch::Memory;
@@ -44,6 +45,10 @@ impl<'a> Region<'a> {
     #[inline]
     pub(super) fn is_writable(&self) -> bool {
         !matches!(self.sort, Sort::Buffer | Sort::Constant)
+    }
+
+    fn addresses(&self) -> std::ops::Range<u64> {
+        self.start..self.start + self.len as u64
     }
 
     fn distance(&self, address: u64) -> u64 {
@@ -112,6 +117,8 @@ pub(super) struct View<'a> {
     pub(super) region: Region<'a>,
     pub(super) bytes: &'a [Cell<u8>],
     pub(super) shadow: Shadow,
+    /// `None` until it is first used.
+    marks: Option<Marks>,
 }
 
 pub(super) struct Global<'a> {
@@ -128,8 +135,36 @@ impl<'a> Global<'a> {
     }
 
     pub(super) fn add(&mut self, region: Region<'a>, bytes: &'a [Cell<u8>]) -> usize {
-        self.views.push(View { shadow: Shadow::new(region.start), region, bytes });
+        self.views.push(View { shadow: Shadow::new(region.start), region, bytes, marks: None });
         self.views.len() - 1
+    }
+
+    /// A view's bytes, its record of accesses if it can be written, and its marks.
+    #[inline]
+    pub(super) fn open(
+        &mut self,
+        index: usize,
+        causes: &mut Causes,
+    ) -> (&'a [Cell<u8>], Option<&mut Shadow>, &mut Marks) {
+        let (View { region, bytes, shadow, marks }, memory) = (&mut self.views[index], self.memory);
+        let marks = marks.get_or_insert_with(|| {
+            let parts = memory.map(|memory| memory.unwritten(region.addresses()));
+            Marks::of(parts.unwrap_or_default(), region.addresses(), causes)
+        });
+        (bytes, region.is_writable().then_some(shadow), marks)
+    }
+
+    /// Tells the caller what is unwritten now.
+    pub(super) fn hand_back(&self, causes: &Causes) {
+        for View { region, marks, .. } in self.views.iter().filter(|view| view.region.is_writable())
+        {
+            if let (Some(memory), Some(marks)) = (self.memory, marks) {
+                memory.set_unwritten(
+                    region.addresses(),
+                    marks.parts(region.start, region.element, causes),
+                );
+            }
+        }
     }
 
     /// The allocation that holds an address, from that address on.

@@ -3,9 +3,10 @@
 use std::cell::Cell;
 
 use super::global::{Global, Region, Sort};
+use super::marks::Causes;
 use super::order::Time;
 use super::origins::{self, Origin};
-use crate::code::{Code, Constant};
+use crate::code::{Code, Constant, window};
 use crate::launch::{Launch, Value};
 use crate::types::{Register, Row};
 
@@ -18,6 +19,7 @@ pub(super) struct Machine<'a> {
     /// The kernel's parameters, as it sees them.
     pub(super) parameters: Vec<Cell<u8>>,
     pub(super) time: Time,
+    pub(super) causes: Causes,
     /// What `%clock` and `%globaltimer` read.
     pub(super) clock: u64,
     pub(super) output: String,
@@ -38,7 +40,12 @@ pub(super) fn set_number(bytes: &[Cell<u8>], number: u64) {
 }
 
 impl<'a> Machine<'a> {
-    pub(super) fn new(code: &'a Code, launch: &'a Launch<'a>) -> Result<Self, String> {
+    /// `workspace` is the memory of [`window::GRID`].
+    pub(super) fn new(
+        code: &'a Code,
+        launch: &'a Launch<'a>,
+        workspace: &'a [Cell<u8>],
+    ) -> Result<Self, String> {
         let mut global = Global::new(launch.memory);
         let parameters = vec![Cell::new(0); code.parameters.last().map_or(0, |last| last.end)];
         let mut buffers = Vec::new();
@@ -76,6 +83,12 @@ impl<'a> Machine<'a> {
             let bytes = rest.get(..variable.bytes).ok_or_else(missing)?;
             global.add(Region::new(&variable.name, sort, address, variable.bytes, 1), bytes);
         }
+        if launch.is_cooperative {
+            global.add(
+                Region::new("the grid's barrier", Sort::Variable, window::GRID, workspace.len(), 1),
+                workspace,
+            );
+        }
         let value = |constant| match constant {
             Constant::Number(value) => value,
             Constant::Variable(index) => global.views[buffers.len() + index].region.start,
@@ -101,6 +114,7 @@ impl<'a> Machine<'a> {
             origins,
             parameters,
             time,
+            causes: Causes::default(),
             clock: 0,
             output,
             constants,

@@ -8,15 +8,18 @@ mod collective;
 mod fault;
 mod global;
 mod machine;
+mod marks;
 mod order;
 mod origins;
 mod printf;
 mod shadow;
+mod spread;
 mod step;
 mod transfers;
 mod waiting;
 mod warp;
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 
 use crate::code::Code;
@@ -27,6 +30,8 @@ use machine::Machine;
 
 /// How many blocks may be under way while they wait for each other: one for each of an H100's multiprocessors.
 const MAX_RESIDENT: usize = 132;
+/// How much memory the registers and the stacks of such blocks may take.
+const MAX_WAITING_BYTES: usize = 1 << 30;
 /// While any block works, those that wait have a turn once in this many passes.
 const WAITERS_PERIOD: u64 = 64;
 const MAX_SHARED: usize = 256 << 10;
@@ -66,8 +71,10 @@ fn check(code: &Code, launch: &Launch<'_>) -> Result<(), String> {
 pub(crate) fn launch(code: &Code, launch: &Launch<'_>, output: &mut String) -> Result<()> {
     let refusal = |why| Error::new(format_args!("kernel `{}` {why}", launch.name));
     check(code, launch).map_err(refusal)?;
-    let mut machine = Machine::new(code, launch).map_err(refusal)?;
+    let workspace = vec![Cell::new(0); 8];
+    let mut machine = Machine::new(code, launch, &workspace).map_err(refusal)?;
     let outcome = blocks(&mut machine);
+    machine.global.hand_back(&machine.causes);
     output.push_str(&machine.output);
     outcome
 }
@@ -76,13 +83,21 @@ fn blocks(machine: &mut Machine<'_>) -> Result<()> {
     let total =
         machine.launch.blocks.iter().fold(1_u64, |total, &size| total.saturating_mul(size.into()));
     let (mut waiting, mut resident, mut spare) = (0..total, VecDeque::<Block>::new(), None);
-    let mut passes = 0_u64;
+    let (mut passes, mut bytes) = (0_u64, 0);
+    let most = if machine.launch.is_cooperative { usize::MAX } else { MAX_RESIDENT };
     loop {
         let mut is_stuck = resident.iter().all(Block::waits);
         if is_stuck
-            && resident.len() < MAX_RESIDENT
+            && resident.len() < most
             && let Some(number) = waiting.next()
         {
+            bytes = resident.back().map_or(0, |last| bytes.max(last.bytes()));
+            if bytes * resident.len() > MAX_WAITING_BYTES {
+                let (name, count) = (machine.launch.name, resident.len());
+                return Err(Error::new(format_args!(
+                    "kernel `{name}` has {count} blocks that wait for others, and the interpreter has no room for more; launch fewer blocks"
+                )));
+            }
             let mut block: Block = spare.take().unwrap_or_else(|| Block::new(machine));
             block.start(number, machine);
             resident.push_back(block);

@@ -5,27 +5,34 @@
 
 use std::collections::HashMap;
 
-use crate::code::{PC_BITS, Strength};
+use crate::code::{PC_BITS, Scope, Strength};
 use crate::types::{WARP, lanes};
 
 /// What kind of access a record is of.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
     Plain,
-    Strong,
-    Swap,
     /// Several lanes of a warp wrote the same value.
     SameInWarp,
     /// Several warps did.
     Same,
+    Volatile,
+    Strong,
+    Swap,
+    /// These hold only within a block.
+    StrongInBlock,
+    SwapInBlock,
 }
 
 impl From<Strength> for Kind {
     fn from(strength: Strength) -> Self {
         match strength {
             Strength::Plain => Self::Plain,
-            Strength::Strong => Self::Strong,
-            Strength::Swap => Self::Swap,
+            Strength::Volatile => Self::Volatile,
+            Strength::Strong(Scope::Device) => Self::Strong,
+            Strength::Swap(Scope::Device) => Self::Swap,
+            Strength::Strong(Scope::Block) => Self::StrongInBlock,
+            Strength::Swap(Scope::Block) => Self::SwapInBlock,
         }
     }
 }
@@ -76,7 +83,17 @@ impl Record {
 
     #[inline]
     pub(super) fn is_strong(self) -> bool {
-        self.is(Kind::Strong) || self.is(Kind::Swap)
+        self.packed >> KIND_SHIFT >= Kind::Volatile as u32
+    }
+
+    #[inline]
+    pub(super) fn is_for_block(self) -> bool {
+        self.packed >> KIND_SHIFT >= Kind::StrongInBlock as u32
+    }
+
+    /// Whether it is a compare-and-swap that checks the other's read.
+    pub(super) fn checks(self, read: Self) -> bool {
+        self.is(Kind::Swap) || self.is(Kind::SwapInBlock) && self.block == read.block
     }
 
     /// 0 for the same thread, 1 for the same warp, 2 for the same block, or 3.
@@ -94,13 +111,15 @@ impl Record {
 /// The time of a launch.
 pub(super) struct Time {
     pub(super) now: u32,
-    /// When each block last had a fence.
-    fences: HashMap<u32, u32>,
+    /// When each block last had a fence that holds for itself, and one that holds for all.
+    fences: HashMap<u32, [u32; 2]>,
+    /// How often each block has come to the grid's barrier, and when it did the last two times, by their parity.
+    arrivals: HashMap<u32, (usize, [u32; 2])>,
 }
 
 impl Time {
     pub(super) fn new() -> Self {
-        Self { now: 1, fences: HashMap::new() }
+        Self { now: 1, fences: HashMap::new(), arrivals: HashMap::new() }
     }
 
     /// Ends the present moment, and gives it. Once time runs out, everything counts as ordered.
@@ -110,9 +129,32 @@ impl Time {
         ended
     }
 
-    pub(super) fn fence(&mut self, block: u32) {
+    pub(super) fn fence(&mut self, block: u32, scope: Scope) {
         let time = self.tick();
-        self.fences.insert(block, time);
+        self.fences.entry(block).or_default()[..=scope as usize].fill(time);
+    }
+
+    fn has_fence(&self, earlier: Record, scope: Scope) -> bool {
+        self.fences.get(&earlier.block).is_some_and(|fences| fences[scope as usize] >= earlier.time)
+    }
+
+    /// Whether only a fence for its own block has come after an access.
+    pub(super) fn has_block_fence(&self, earlier: Record) -> bool {
+        self.has_fence(earlier, Scope::Block) && !self.has_fence(earlier, Scope::Device)
+    }
+
+    pub(super) fn arrive(&mut self, block: u32) {
+        let (time, (count, times)) = (self.tick(), self.arrivals.entry(block).or_default());
+        *count += 1;
+        times[*count % 2] = time;
+    }
+
+    /// Whether an access came before the last barrier of the grid that `block` has come to.
+    fn is_before_barrier(&self, earlier: Record, block: u32) -> bool {
+        let both = self.arrivals.get(&block).zip(self.arrivals.get(&earlier.block));
+        both.is_some_and(|((passed, _), (count, times))| {
+            count >= passed && earlier.time <= times[passed % 2]
+        })
     }
 }
 
@@ -147,18 +189,36 @@ impl Seen {
 pub(super) struct Order {
     pub(super) warps: Seen,
     pub(super) lanes: Vec<Seen>,
-    /// When each warp last polled, or one that it has met at a barrier since.
-    pub(super) polled: [u32; WARP],
+    /// When each warp last polled, or one that it has met at a barrier since: for its block, for all, and other
+    /// than by a read of volatile data.
+    pub(super) polled: [[u32; 3]; WARP],
 }
 
 impl Order {
     pub(super) fn new(warps: usize) -> Self {
-        Self { warps: Seen::default(), lanes: vec![Seen::default(); warps], polled: [0; WARP] }
+        Self { warps: Seen::default(), lanes: vec![Seen::default(); warps], polled: [[0; 3]; WARP] }
+    }
+
+    pub(super) fn poll(&mut self, warp: usize, strength: Strength, time: u32) {
+        let [in_block, in_device, of_flag] = &mut self.polled[warp];
+        *in_block = time;
+        if !matches!(strength, Strength::Strong(Scope::Block) | Strength::Swap(Scope::Block)) {
+            *in_device = time;
+        }
+        if strength != Strength::Volatile {
+            *of_flag = time;
+        }
+    }
+
+    /// Whether the warp of `later` may have waited for a flag since `earlier`.
+    pub(super) fn has_polled_since(&self, earlier: Record, later: Record) -> bool {
+        self.polled[later.thread() / WARP][2] >= earlier.time
     }
 
     /// At a barrier, `waiters` learn what the polls of `members` have.
     pub(super) fn share_polls(&mut self, members: u32, waiters: u32) {
-        let last = lanes(members).map(|warp| self.polled[warp]).max().unwrap_or(0);
+        let last = [0, 1, 2]
+            .map(|scope| lanes(members).map(|warp| self.polled[warp][scope]).max().unwrap_or(0));
         lanes(waiters).for_each(|warp| self.polled[warp] = last);
     }
 
@@ -176,8 +236,10 @@ impl Order {
             }
         };
         // A fence after the one, and a poll before the other. Which flag was polled is not compared.
+        let scope = if earlier.block == later.block { Scope::Block } else { Scope::Device };
         is_seen
-            || self.polled[own / WARP] > earlier.time
-                && time.fences.get(&earlier.block).is_some_and(|&fence| fence >= earlier.time)
+            || self.polled[own / WARP][scope as usize] > earlier.time
+                && time.has_fence(earlier, scope)
+            || !time.arrivals.is_empty() && time.is_before_barrier(earlier, later.block)
     }
 }

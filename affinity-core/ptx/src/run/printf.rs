@@ -97,8 +97,15 @@ impl Running<'_, '_> {
         // It takes as long as an instruction, so an endless loop that prints is stopped as soon.
         self.block.budget = self.block.budget.saturating_sub(1);
         let (origin, strength, mut value) = (Origin::FOREIGN, Strength::Plain, 0);
-        let request =
-            Request { path, space: Space::Generic, origin, bytes, writes: false, strength };
+        let request = Request {
+            path,
+            space: Space::Generic,
+            origin,
+            bytes,
+            writes: false,
+            reads: true,
+            strength,
+        };
         self.visit(&request, &[address; WARP], &mut |mut group, _| {
             value = number(group.bytes(path.mask.trailing_zeros() as usize));
             group.note_reads()

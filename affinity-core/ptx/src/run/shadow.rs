@@ -62,10 +62,23 @@ impl<'a> Judge<'a> {
 
     /// Volatile accesses within a warp are how code that relies on lock step is written.
     #[inline]
-    fn races(self, earlier: Record, later: Record) -> bool {
+    fn races(self, earlier: Record, later: Record, are_writes: bool) -> bool {
         self.is_unordered(earlier, later)
             && match (earlier.is_strong(), later.is_strong()) {
-                (true, true) => false,
+                (true, true)
+                    if earlier.block != later.block
+                        && (earlier.is_for_block() || later.is_for_block()) =>
+                {
+                    true
+                }
+                // Within a block, volatile data may be handed over by a flag with no fence.
+                (true, true) => {
+                    earlier.is(Kind::Volatile)
+                        && later.is(Kind::Volatile)
+                        && earlier.distance(later) > 1
+                        && !((are_writes || earlier.block == later.block)
+                            && self.order.has_polled_since(earlier, later))
+                }
                 (false, false) => true,
                 _ => earlier.distance(later) > 1,
             }
@@ -217,11 +230,11 @@ impl Page {
         // The reader may be one of those that wrote the same value.
         let may_be_own =
             || write.is(Kind::Same) || write.is(Kind::SameInWarp) && write.distance(new) == 1;
-        if judge.races(write, new) && !may_be_own() {
+        if judge.races(write, new, false) && !may_be_own() {
             return Err(Race { earlier: write, was_write: true });
         }
         if let Some(earlier) =
-            self.find(STRONG_WRITES, cell, |old| !old.is(Kind::Swap) && judge.races(old, new))
+            self.find(STRONG_WRITES, cell, |old| !old.checks(new) && judge.races(old, new, false))
         {
             return Err(Race { earlier, was_write: true });
         }
@@ -236,13 +249,14 @@ impl Page {
         judge: Judge<'_>,
         changes: impl Fn() -> bool,
     ) -> Result<(), Race> {
-        let (write, races) = (self.get(WRITE, cell), |old| judge.races(old, new));
+        let (write, races) = (self.get(WRITE, cell), |old| judge.races(old, new, true));
         let rival = if races(write) { Some(write) } else { self.find(STRONG_WRITES, cell, races) };
         if let Some(earlier) = rival.filter(|_| changes()) {
             return Err(Race { earlier, was_write: true });
         }
-        if let Some(earlier) =
-            self.find(READS, cell, races).filter(|_| !new.is(Kind::Swap) && changes())
+        if let Some(earlier) = self
+            .find(READS, cell, |old| !new.checks(old) && judge.races(old, new, false))
+            .filter(|_| changes())
         {
             return Err(Race { earlier, was_write: false });
         }

@@ -1,13 +1,15 @@
 //! The loop over a warp's instructions.
 
 use super::fault::{Fault, Outcome, coordinates};
+use super::marks::{COMPUTED, Mark};
 use super::warp::{Path, Running};
-use crate::code::{Op, Special};
+use crate::code::{Instruction, Op, Special, ZERO, window};
 use crate::error::Check;
 use crate::types::{Register, WARP, lanes};
 
 /// How far the clock goes for each instruction. It is fast, so that a kernel that waits for it ends soon.
 const TICK: u64 = 1024;
+const BRANCH: &str = "a branch";
 
 /// Why a warp lets the others run.
 pub(super) enum Pause {
@@ -51,6 +53,9 @@ impl Running<'_, '_> {
             let instruction = &code.instructions[pc as usize];
             let active = match instruction.guard {
                 None => mask,
+                Some((predicate, _)) if self.warp.rows[predicate as usize].marked & mask != 0 => {
+                    self.under_marked_guard(instruction, predicate, Path { pc, mask })?
+                }
                 Some((predicate, wanted)) => {
                     let set = self.warp.rows[predicate as usize].truths();
                     mask & if wanted { set } else { !set }
@@ -59,7 +64,22 @@ impl Running<'_, '_> {
             let (path, mut next) = (Path { pc, mask: active }, pc + 1);
             match &instruction.op {
                 _ if active == 0 => {}
-                Op::Compute(compute) => compute.run(&mut self.warp.rows, active),
+                Op::Compute(compute) => {
+                    match compute.marked(&self.warp.rows) & active {
+                        0 => {}
+                        marked => self.spread(compute, marked),
+                    }
+                    compute.run(&mut self.warp.rows, active);
+                }
+                Op::Product(product) => self.product(product),
+                &Op::Require(predicate, what) => {
+                    self.must_be_written(predicate, path, "an address")?;
+                    if let Some(lane) =
+                        lanes(!(active & self.warp.rows[predicate as usize].truths())).next()
+                    {
+                        return Err(self.fault(pc, lane, what));
+                    }
+                }
                 Op::Special(to, special) => self.special(*to, *special, active, budget),
                 Op::Load(transfer) => self.load(transfer, path)?,
                 Op::Store(transfer) => self.store(transfer, path)?,
@@ -69,7 +89,7 @@ impl Running<'_, '_> {
                     lanes(active).for_each(|lane| self.warp.lanes[lane].groups += 1);
                 }
                 Op::WaitForCopies(groups) => self.finish_copies(*groups, active)?,
-                Op::Fence => self.machine.time.fence(self.block.number as u32),
+                Op::Fence(scope) => self.machine.time.fence(self.block.number as u32, *scope),
                 Op::Sleep(time) => {
                     let time =
                         self.warp.rows[*time as usize][active.trailing_zeros() as usize] as u32;
@@ -94,6 +114,37 @@ impl Running<'_, '_> {
         }
     }
 
+    /// A computation under such a predicate is a choice between two values, and no branch. Gives the lanes that are to
+    /// execute the instruction.
+    #[cold]
+    fn under_marked_guard(
+        &mut self,
+        Instruction { guard, op }: &Instruction,
+        predicate: Register,
+        path: Path,
+    ) -> Outcome<u32> {
+        let row = &self.warp.rows[predicate as usize];
+        let (marked, holds) = (
+            row.marked & path.mask,
+            if guard.is_some_and(|guard| guard.1) { row.truths() } else { !row.truths() },
+        );
+        let results = match op {
+            Op::Compute(compute) => vec![(compute.to, compute.width)],
+            // The decoder has given such a load the condition of the choice that uses it.
+            Op::Load(load) if load.address.base == ZERO => {
+                load.registers.iter().map(|&to| (to, load.ty.bits() as u8)).collect()
+            }
+            _ => return self.must_be_written(predicate, path, BRANCH).map(|()| 0),
+        };
+        for lane in lanes(marked) {
+            let cause = self.mark(predicate, lane).cause | COMPUTED;
+            for &(to, width) in results.iter() {
+                self.set_mark(to, lane, Mark { bits: u64::MAX >> (64 - width), cause });
+            }
+        }
+        Ok(path.mask & holds & !marked)
+    }
+
     /// Executes an instruction that takes its lanes off their path.
     fn divert(&mut self, op: &Op, path @ Path { pc, mask }: Path) -> Outcome<Option<Pause>> {
         let first = mask.trailing_zeros() as usize;
@@ -107,6 +158,7 @@ impl Running<'_, '_> {
                 }
             }
             Op::BranchTable(index, targets) => {
+                self.must_be_written(*index, path, BRANCH)?;
                 for lane in lanes(mask) {
                     let target = targets.get(self.warp.rows[*index as usize][lane] as u32 as usize);
                     let pc = *target
@@ -114,7 +166,10 @@ impl Running<'_, '_> {
                     self.warp.make_ready(Path { pc, mask: 1 << lane });
                 }
             }
-            Op::Call(call) => lanes(mask).try_for_each(|lane| self.call(call, pc, lane))?,
+            Op::Call(call) => {
+                self.must_be_written(call.target, path, BRANCH)?;
+                lanes(mask).try_for_each(|lane| self.call(call, pc, lane))?;
+            }
             Op::Return => lanes(mask).for_each(|lane| self.leave(lane)),
             Op::Exit => {
                 self.warp.alive &= !mask;
@@ -124,7 +179,13 @@ impl Running<'_, '_> {
                 self.warp.in_collective.push(path);
                 self.complete_collectives();
             }
-            Op::Barrier(_) => return Ok(Some(Pause::Barrier(path))),
+            Op::Barrier(barrier) => {
+                if let Some((_, to, predicate)) = barrier.reduction {
+                    self.must_be_written(predicate, path, "a barrier's result")?;
+                    self.warp.rows[to as usize].marked &= !mask;
+                }
+                return Ok(Some(Pause::Barrier(path)));
+            }
             _ => return Err(self.fault(pc, first, "traps")),
         }
         Ok(None)
@@ -141,6 +202,7 @@ impl Running<'_, '_> {
     fn special(&mut self, to: Register, special: Special, mask: u32, budget: u64) {
         let (launch, first) = (self.machine.launch, self.warp.first_thread as u64);
         let row = &mut self.warp.rows[to as usize];
+        row.marked &= !mask;
         let mut each = |value: &dyn Fn(u64) -> u64| {
             lanes(mask).for_each(|lane| row[lane] = value(lane as u64));
         };
@@ -165,6 +227,7 @@ impl Running<'_, '_> {
             Special::Warp => first / WARP as u64,
             Special::ActiveMask => mask.into(),
             Special::Clock => self.machine.clock.wrapping_add((budget - self.block.budget) * TICK),
+            Special::Grid => u64::from(launch.is_cooperative) * (window::GRID >> 32),
             Special::DynamicShared => launch.shared.into(),
         };
         row.set(mask, value);

@@ -3,18 +3,31 @@
 use super::access::Request;
 use super::fault::Outcome;
 use super::machine::{number, set_number};
+use super::marks::{COMPUTED, Mark};
+use super::spread::through;
 use super::warp::{Path, PendingCopy, Running};
 use crate::arithmetic::Mode;
-use crate::code::{AsyncCopy, Atomic, Op, Strength, Transfer};
+use crate::code::{AsyncCopy, Atomic, Op, Strength, Transfer, window};
 use crate::types::{Register, Space, Values, WARP, lanes};
 
 /// With more than this many copies pending, a thread's oldest lands unasked, as any may on a GPU.
 const MAX_PENDING: usize = 1024;
 
+const ADDRESS: &str = "an address";
+
 impl Running<'_, '_> {
     /// Notes that these registers hold what some lanes have just polled.
-    fn note_poll(&mut self, addresses: &Values, registers: &[Register], mask: u32) {
-        self.block.order.polled[self.warp.first_thread / WARP] = self.machine.time.now;
+    fn note_poll(
+        &mut self,
+        addresses: &Values,
+        registers: &[Register],
+        mask: u32,
+        strength: Strength,
+    ) {
+        // The grid's barrier has an order of its own.
+        if window::of(addresses[mask.trailing_zeros() as usize]) != window::GRID {
+            self.block.order.poll(self.warp.first_thread / WARP, strength, self.machine.time.now);
+        }
         for &register in registers {
             for lane in lanes(mask) {
                 self.warp.polls.note(addresses[lane], self.warp.rows[register as usize][lane]);
@@ -23,6 +36,7 @@ impl Running<'_, '_> {
     }
 
     pub(super) fn load(&mut self, transfer: &Transfer, path: Path) -> Outcome {
+        self.must_be_written(transfer.address.base, path, ADDRESS)?;
         match transfer.ty.bytes() {
             1 => self.load_of::<1>(transfer, path),
             2 => self.load_of::<2>(transfer, path),
@@ -47,16 +61,27 @@ impl Running<'_, '_> {
                     let row = &mut *rows[to as usize];
                     lanes(group.mask).for_each(|lane| row[lane] = value(lane));
                 }
+                rows[to as usize].marked &= !group.mask;
+                for lane in lanes(if group.reads_marks() { group.mask } else { 0 }) {
+                    let mark = group.mark(lane, index * N, N);
+                    group.registers.set(
+                        rows,
+                        to,
+                        lane,
+                        Mark { bits: (mark.bits ^ sign).wrapping_sub(sign), ..mark },
+                    );
+                }
             }
             group.note_reads()
         })?;
         if strength != Strength::Plain {
-            self.note_poll(&addresses, registers, path.mask);
+            self.note_poll(&addresses, registers, path.mask, strength);
         }
         Ok(())
     }
 
     pub(super) fn store(&mut self, transfer: &Transfer, path: Path) -> Outcome {
+        self.must_be_written(transfer.address.base, path, ADDRESS)?;
         self.block.idleness.has_written |= transfer.address.space != Space::Parameter;
         match transfer.ty.bytes() {
             1 => self.store_of::<1>(transfer, path),
@@ -81,15 +106,23 @@ impl Running<'_, '_> {
                     set_number(&group.rest(lane)[index * N..][..N], rows[from as usize][lane]);
                 }
             }
+            if group.has_marks() || registers.iter().any(|&from| rows[from as usize].marked != 0) {
+                for (index, &from) in registers.iter().enumerate() {
+                    for lane in lanes(group.mask) {
+                        group.set_mark(lane, index * N, N, group.registers.get(rows, from, lane));
+                    }
+                }
+            }
             Ok(())
         })
     }
 
     pub(super) fn atomic(&mut self, atomic: &Atomic, path: Path) -> Outcome {
-        let Atomic { address, update, mode, to, from, strength, polls } = *atomic;
+        let Atomic { address, update, mode, spread, to, from, strength, polls } = *atomic;
+        self.must_be_written(address.base, path, ADDRESS)?;
         let (request, addresses) = self.request(address, path, mode.ty.bytes(), true, strength);
         let mut has_changed = false;
-        self.visit(&request, &addresses, &mut |mut group, rows| {
+        self.visit(&Request { reads: true, ..request }, &addresses, &mut |mut group, rows| {
             let mode = Mode { ftz: mode.ftz && !group.is_shared, ..mode };
             for lane in lanes(group.mask) {
                 let (old, [b, c]) =
@@ -97,23 +130,44 @@ impl Running<'_, '_> {
                 let new = mode.ty.truncate(update([old, b, c, 0], mode));
                 group.note_write(lane, &|at| (new >> (at * 8)) as u8)?;
                 set_number(group.bytes(lane), new);
+                let (before, [second, third]) = (
+                    group.mark(lane, 0, request.bytes),
+                    from.map(|from| group.registers.get(rows, from, lane)),
+                );
+                let after = through(
+                    |operands| update(operands, mode),
+                    spread,
+                    [old, b, c, 0],
+                    [before, second, third, Mark::default()],
+                );
+                group.set_mark(lane, 0, request.bytes, after);
+                group.registers.set(rows, to, lane, before);
                 rows[to as usize][lane] = old;
                 has_changed |= new != old;
             }
             Ok(())
         })?;
         if polls {
-            self.note_poll(&addresses, &[to], path.mask);
+            self.note_poll(&addresses, &[to], path.mask, strength);
+        }
+        if window::of(addresses[path.mask.trailing_zeros() as usize]) == window::GRID {
+            self.machine.time.arrive(self.block.number as u32);
         }
         self.block.idleness.has_written |= has_changed;
         Ok(())
     }
 
     pub(super) fn start_copy(&mut self, copy: &AsyncCopy, path: Path) -> Outcome {
+        [copy.from.base, copy.to.base, copy.read]
+            .into_iter()
+            .try_for_each(|part| self.must_be_written(part, path, ADDRESS))?;
+        let bits = u64::from(self.machine.launch.checks.unwritten).wrapping_neg();
+        let pending = Mark { bits, cause: COMPUTED | self.pending_cause(path.pc) };
         let (request, sources) = self.request(copy.from, path, copy.bytes, false, Strength::Plain);
         let (write, targets) = self.request(copy.to, path, copy.bytes, true, Strength::Plain);
         for lane in lanes(path.mask) {
-            let (path, mut bytes) = (Path { mask: 1 << lane, ..path }, [0; 16]);
+            let (path, mut bytes, mut marks) =
+                (Path { mask: 1 << lane, ..path }, [0; 16], [Mark::default(); 4]);
             let read = self.warp.rows[copy.read as usize][lane] as u32 as usize;
             if read > copy.bytes {
                 return Err(self.fault(
@@ -134,12 +188,21 @@ impl Running<'_, '_> {
                             .iter_mut()
                             .zip(group.bytes(lane))
                             .for_each(|(byte, cell)| *byte = cell.get());
+                        for byte in (0..step).filter(|_| group.reads_marks()) {
+                            let (mark, word) =
+                                (group.mark(lane, byte, 1), &mut marks[(at + byte) / 4]);
+                            *word = Mark {
+                                bits: word.bits | mark.bits << ((at + byte) % 4 * 8),
+                                cause: word.cause.max(mark.cause),
+                            };
+                        }
                         group.note_reads()
                     },
                 )?;
             }
             // It may land at any time from now on, so what came before must be in order already.
             self.visit(&Request { path, ..write }, &targets, &mut |mut group, _| {
+                (0..copy.bytes).step_by(4).for_each(|at| group.set_mark(lane, at, 4, pending));
                 group.check_write::<false>(lane, &|at| bytes[at])
             })?;
             if self.warp.lanes[lane].copies.len() == MAX_PENDING {
@@ -150,6 +213,7 @@ impl Running<'_, '_> {
                 pc: path.pc,
                 address: targets[lane],
                 bytes,
+                marks,
                 group: state.groups,
             });
         }
@@ -167,7 +231,7 @@ impl Running<'_, '_> {
     }
 
     fn land_oldest(&mut self, lane: usize) -> Outcome {
-        if let Some(PendingCopy { pc, address, bytes, .. }) =
+        if let Some(PendingCopy { pc, address, bytes, marks, .. }) =
             self.warp.lanes[lane].copies.pop_front()
             && let Op::AsyncCopy(copy) = &self.machine.code.instructions[pc as usize].op
         {
@@ -176,6 +240,7 @@ impl Running<'_, '_> {
             self.visit(&request, &[address; WARP], &mut |mut group, _| {
                 group.note_write(lane, &|at| bytes[at])?;
                 group.bytes(lane).iter().zip(bytes).for_each(|(cell, byte)| cell.set(byte));
+                (0..copy.bytes / 4).for_each(|word| group.set_mark(lane, 4 * word, 4, marks[word]));
                 Ok(())
             })?;
         }

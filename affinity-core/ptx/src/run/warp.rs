@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 
 use super::fault::Fault;
 use super::machine::Machine;
+use super::marks::{Mark, Marks, RegisterMarks};
 use super::order::Order;
 use super::shadow::Shadow;
 use super::waiting::{Idleness, Polls};
@@ -27,7 +28,9 @@ pub(super) struct Activation {
     /// How much local memory the lane had before it.
     pub(super) local_before: usize,
     /// The function's registers in the call of it that this one is inside, if any.
-    pub(super) saved: Vec<u64>,
+    pub(super) saved: Vec<(u64, Mark)>,
+    /// How many registers this call and those around it have saved.
+    pub(super) all_saved: usize,
 }
 
 /// A `cp.async` that has been read, and is written when it is waited for.
@@ -35,6 +38,8 @@ pub(super) struct PendingCopy {
     pub(super) pc: u32,
     pub(super) address: u64,
     pub(super) bytes: [u8; 16],
+    /// For each four of them.
+    pub(super) marks: [Mark; 4],
     /// How many groups had been committed before it.
     pub(super) group: usize,
 }
@@ -63,7 +68,10 @@ pub(super) struct Warp {
     pub(super) first_thread: usize,
     /// Empty until it first runs.
     pub(super) rows: Vec<Row>,
+    pub(super) marks: RegisterMarks,
     pub(super) lanes: [Lane; WARP],
+    /// Those of each lane's local memory.
+    pub(super) local_marks: [Marks; WARP],
     /// The lanes that have not exited.
     pub(super) alive: u32,
     /// Those that can run, but for those that are running.
@@ -119,7 +127,7 @@ pub(super) struct Common {
     pub(super) number: u64,
     pub(super) index: [u64; 3],
     /// Dynamic shared memory, then each static variable.
-    pub(super) shared: Vec<(Vec<Cell<u8>>, Shadow)>,
+    pub(super) shared: Vec<(Vec<Cell<u8>>, Shadow, Marks)>,
     pub(super) order: Order,
     /// How many more instructions it may execute.
     pub(super) budget: u64,

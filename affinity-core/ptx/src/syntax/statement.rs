@@ -1,6 +1,7 @@
 //! The statements of a function's body.
 
 use super::declaration::Declaration;
+use super::expression::{self, constant};
 use super::lex::{Lexer, Number, Token};
 use crate::error::{Error, Result};
 
@@ -89,16 +90,19 @@ fn location<'a>(lexer: &mut Lexer<'a>) -> Result<Statement<'a>> {
 }
 
 /// An instruction's operands, up to and including its `;`.
-pub(crate) fn operands<'a>(lexer: &mut Lexer<'a>) -> Result<Vec<Operand<'a>>> {
+pub(crate) fn operands<'a>(lexer: &mut Lexer<'a>, is_call: bool) -> Result<Vec<Operand<'a>>> {
     lexer.list(';', |lexer| {
         if lexer.eat_sign('{')? {
             lexer.list('}', simple_operand).map(Operand::List)
-        } else if lexer.eat_sign('(')? {
+        } else if is_call && lexer.eat_sign('(')? {
             lexer.list(')', simple_operand).map(Operand::List)
         } else if lexer.eat_sign('[')? {
             let address = match lexer.token {
-                Token::Word(_) => Operand::Address(Some(lexer.name()?), lexer.offset()?),
-                _ => Operand::Address(None, lexer.integer()?),
+                Token::Word(_) => Operand::Address(Some(lexer.name()?), expression::offset(lexer)?),
+                _ => Operand::Address(
+                    None,
+                    constant(lexer).and_then(|number| expression::integer(lexer, number))?,
+                ),
             };
             lexer.sign(']').map(|()| address)
         } else {
@@ -109,8 +113,8 @@ pub(crate) fn operands<'a>(lexer: &mut Lexer<'a>) -> Result<Vec<Operand<'a>>> {
 
 fn simple_operand<'a>(lexer: &mut Lexer<'a>) -> Result<Operand<'a>> {
     match lexer.token {
-        Token::Word("WARP_SZ") | Token::Number(_) | Token::Sign('-') => {
-            lexer.number().map(Operand::Number)
+        Token::Word("WARP_SZ") | Token::Number(_) | Token::Sign('-' | '+' | '~' | '(') => {
+            constant(lexer).map(Operand::Number)
         }
         Token::Sign('!') => lexer.next().and_then(|_| lexer.name()).map(Operand::Not),
         Token::Word(name) => {
@@ -118,7 +122,7 @@ fn simple_operand<'a>(lexer: &mut Lexer<'a>) -> Result<Operand<'a>> {
             if lexer.eat_sign('|')? {
                 Ok(Operand::Both(name, lexer.name()?))
             } else {
-                Ok(Operand::Name(name, lexer.offset()?))
+                Ok(Operand::Name(name, expression::offset(lexer)?))
             }
         }
         _ => Err(lexer.expected("an operand")),

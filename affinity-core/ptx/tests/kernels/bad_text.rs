@@ -11,8 +11,8 @@ use crate::rig::{HEADER, grid, source};
 fn what_it_lacks_is_named() {
     let rig = grid(1, 1).with(".extern .func malloc(.param .b64 bytes);");
     rig.fails(
-        "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {u, v}, {u}, {v}, {u, v};",
-        &["line 11 of the PTX", "tensor-core instruction `mma.sync."],
+        "wgmma.fence.sync.aligned;",
+        &["line 11 of the PTX", "tensor-core instruction `wgmma."],
     );
     rig.fails(
         "add.wrap.u32 a, a, a;",

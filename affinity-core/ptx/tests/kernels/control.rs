@@ -110,5 +110,5 @@ fn free_is_refused_only_when_it_has_something_to_free() {
 
 #[test]
 fn a_special_register_that_is_lacking_is_not_called_malformed() {
-    grid(1, 1).fails("mov.u32 a, %reserved_smem_offset_1;", &["the special register"]);
+    grid(1, 1).fails("mov.u32 a, %smid;", &["the special register"]);
 }

@@ -2,9 +2,12 @@
 
 use super::form::Form;
 use super::inputs::{CASES, bits, layout};
+use super::tensor::is_tensor;
 
 pub fn is_approximate(form: &Form) -> bool {
-    form.text.contains(".approx") || form.text.contains(".full")
+    form.text.contains(".approx")
+        || form.text.contains(".full")
+        || is_tensor(&form.text) && form.result() == "f32"
 }
 
 /// The cases of an approximate form that the fixture keeps.
@@ -47,6 +50,9 @@ fn decode(value: u64, (exponent, fraction): (u32, u32)) -> (f64, f64) {
 fn allowed(form: &Form, operand: f64, result: f64, unit: f64) -> f64 {
     let relative = |power: f64| result.abs() * power.exp2();
     match (form.text.split('.').next().unwrap(), form.result().trim_end_matches("x2")) {
+        // The manual gives none for these. All terms are positive, so the result is the sum of their magnitudes.
+        ("mma" | "wmma", _) if form.text.ends_with(".f16") => relative(-10.0),
+        ("mma" | "wmma", _) => relative(-21.0),
         ("sin" | "cos", _) if operand.abs() <= std::f64::consts::TAU => (-20.5_f64).exp2(),
         ("sin" | "cos", _) if operand.abs() <= 50.0 * std::f64::consts::TAU => (-14.7_f64).exp2(),
         ("sin" | "cos", _) => f64::INFINITY,

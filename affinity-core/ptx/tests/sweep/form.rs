@@ -6,8 +6,9 @@ use std::fmt::Write;
 use affinity_ptx::{Argument, Launch, Module};
 
 use super::inputs::{self, CASES, bits};
+use super::tensor;
 
-pub const HEADER: &str = ".version 8.1\n.target sm_90\n.address_size 64\n";
+pub const HEADER: &str = ".version 8.4\n.target sm_90\n.address_size 64\n";
 pub const THREADS: u32 = 64;
 pub const BLOCKS: u32 = CASES as u32 / THREADS;
 
@@ -77,16 +78,18 @@ impl Form {
             };
             writeln!(text, ".reg {} {name}; {load};", register(ty)).unwrap();
         }
-        let operands = if self.text.contains(' ') {
-            String::new()
-        } else {
-            format!(" d, {}", names.join(", "))
+        let statements = match &self.text {
+            opcode if tensor::is_tensor(opcode) => {
+                tensor::statements(opcode, self.result() == "b64")
+            }
+            statements if statements.contains(' ') => statements.clone(),
+            opcode => format!("{opcode} d, {}", names.join(", ")),
         };
         let store = match self.result() {
             "pred" => "selp.b32 t, 1, 0, d; st.b32 [out], t".to_owned(),
             ty => format!("st{} [out], d", register(ty)),
         };
-        format!("{text}{}{operands};\n{store};\n}}\n", self.text)
+        format!("{text}{statements};\n{store};\n}}\n")
     }
 
     /// What the interpreter makes of each case.

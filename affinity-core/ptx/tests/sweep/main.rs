@@ -12,6 +12,7 @@
 mod agreement;
 mod form;
 mod inputs;
+mod tensor;
 
 use agreement::{agrees, is_approximate, kept_cases, summary};
 

@@ -4,8 +4,9 @@ use super::schedule::block_until;
 use super::{World, enter};
 use crate::Result;
 use crate::driver::Access;
-use crate::driver::host::HostWork;
+use crate::driver::host::{Effect, HostWork};
 use crate::driver::shape::Shape;
+use crate::driver::unwritten::{FIRST_ADDRESS, Record};
 use crate::driver::{DeviceCopy, Place, RawStream};
 
 pub(super) const MAX_PITCH: usize = (1 << 31) - 1;
@@ -34,10 +35,51 @@ fn side(world: &World, place: Place, pitch: usize, shape: Shape, write: bool) ->
 pub(super) fn on_device(DeviceCopy { to, from, bytes }: DeviceCopy) -> HostWork {
     let accesses =
         [(to, true), (from, false)].map(|(address, write)| Access { address, bytes, write });
-    HostWork::new("cuMemcpyDtoDAsync", accesses, |memory| {
+    HostWork::new("cuMemcpyDtoDAsync", accesses, move |memory| {
+        memory.unwritten().borrow_mut().copy(to, from, bytes as u64);
         let to = memory.slice_mut::<u8>();
         to.copy_from_slice(memory.slice());
     })
+    .with(Effect::Recorded)
+}
+
+/// Moves the record of what is unwritten with each row. The error is for such bytes that reach the host.
+fn record_copy(record: &mut Record, sides: [&Side; 2], shape: Shape) -> Result<(), String> {
+    let [to, from] = sides.map(|side| match side {
+        Side::Known(access) if access.address >= FIRST_ADDRESS => Some(access.address),
+        _ => None,
+    });
+    let width = shape.width as u64;
+    for row in 0..shape.height {
+        let (to, from) = (
+            to.map(|to| to + (row * shape.to_pitch) as u64),
+            from.map(|from| from + (row * shape.from_pitch) as u64),
+        );
+        match (to, from) {
+            (Some(to), Some(from)) => record.copy(to, from, width),
+            (Some(to), None) => record.set(to..to + width, Vec::new()),
+            (None, Some(from)) => {
+                let Some((part, why)) =
+                    record.get(from..from + width).into_iter().find(|(_, why)| !why.is_padding)
+                else {
+                    continue;
+                };
+                let [first, last] =
+                    [part.start, part.end - 1].map(|at| at - from + row as u64 * width);
+                let cause = why
+                    .cause
+                    .as_deref()
+                    .unwrap_or("Nothing has written it since its buffer was made");
+                return Err(format!(
+                    "a value that was never written reaches the host, in bytes {first} to {last} of a copy of {}. {cause}. Write \
+                     all of a `scratch` buffer before it is read, or make the buffer with `zeros`",
+                    shape.bytes()
+                ));
+            }
+            (None, None) => {}
+        }
+    }
+    Ok(())
 }
 
 /// # Safety
@@ -90,6 +132,8 @@ pub(super) unsafe fn queue(
     let known = |side: &Side| if let Side::Known(access) = side { Some(*access) } else { None };
     let accesses: Vec<_> = [&target, &source].into_iter().filter_map(known).collect();
     let work = HostWork::new(call, accesses, move |memory| {
+        memory.fault =
+            record_copy(&mut memory.unwritten().borrow_mut(), [&target, &source], shape).err();
         let to = match target {
             Side::Known(_) => memory.slice_mut::<u8>().as_mut_ptr(),
             Side::Pageable(address) => std::ptr::with_exposed_provenance_mut(address),
@@ -102,6 +146,6 @@ pub(super) unsafe fn queue(
         // SAFETY: an access covers all its rows, and the contract keeps pageable memory valid until now.
         unsafe { shape.copy_on_host(to, from) };
     });
-    let done = world.enqueue(gpu, peer, stream.0, work)?;
+    let done = world.enqueue(gpu, peer, stream.0, work.with(Effect::Recorded))?;
     if blocks { block_until(world, &[done]).check_fault(gpu) } else { Ok(()) }
 }

@@ -7,13 +7,24 @@ use super::objects::pick;
 use super::schedule::{Capture, Graph, Node, Vertex};
 use super::{Object, World, copy};
 use crate::Result;
-use crate::driver::host::HostWork;
+use crate::driver::host::{Effect, HostWork};
+use crate::driver::unwritten::PATTERN;
 use crate::driver::{self, Access, Edge, Pattern, RawNode};
 
 pub(super) fn memset(to: u64, value: Pattern, count: usize) -> HostWork {
     fn filling<T: bytemuck::Pod + Send + Sync>(address: u64, value: T, count: usize) -> HostWork {
         let access = Access { address, bytes: count * size_of::<T>(), write: true };
-        HostWork::new("cuMemsetAsync", [access], move |memory| memory.slice_mut().fill(value))
+        let work = HostWork::new("cuMemsetAsync", [access], move |memory| {
+            let (mut record, range) =
+                (memory.unwritten().borrow_mut(), address..address + access.bytes as u64);
+            if bytemuck::bytes_of(&value) == PATTERN {
+                record.renew(range);
+            } else {
+                record.set(range, Vec::new());
+            }
+            memory.slice_mut().fill(value);
+        });
+        work.with(Effect::Recorded)
     }
     match value {
         Pattern::U8(value) => filling(to, value, count),

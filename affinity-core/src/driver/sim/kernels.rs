@@ -27,13 +27,11 @@ pub(crate) fn create_stand_in(
     is_there.then(|| world.allocate_variable(gpu, bytes, is_zeroed)).transpose()
 }
 
-/// Whether a kernel runs beside its host body.
-pub(crate) fn compares_host_bodies() -> Result<bool> {
+/// Whether a kernel runs beside its host body. `None` if it does where it can.
+pub(crate) fn compares_host_bodies() -> Result<Option<bool>> {
     let set = world().system.compares_host_bodies;
-    set.map_or_else(
-        || env::choice("AFFINITY_COMPARE_HOST_BODIES", &[("off", false), ("on", true)]),
-        Ok,
-    )
+    let words = [("auto", None), ("on", Some(true)), ("off", Some(false))];
+    set.map_or_else(|| env::choice("AFFINITY_COMPARE_HOST_BODIES", &words), |set| Ok(Some(set)))
 }
 
 /// The user's limit on a block's instructions, if they have set one.

@@ -1,18 +1,17 @@
 //! Simulated memory: who owns each address, and which pending work touches it.
 
 use std::alloc::Layout;
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ops::Range;
 
 use super::schedule::Point;
 use super::{Mapping, World};
 use crate::driver::Access;
 use crate::driver::host::Allocations;
+use crate::driver::unwritten::{FIRST_ADDRESS, Record};
 use crate::driver::{Allocation, Context, code};
 use crate::{Error, ErrorKind, Result};
 
-/// Device addresses start above every host address, and none is ever used twice.
-const FIRST_ADDRESS: u64 = 1 << 60;
 const ALIGN: usize = 256;
 /// Fresh memory reads as NaN in every float type.
 const POISON: u8 = 0xff;
@@ -128,6 +127,10 @@ pub(super) struct Reach<'a> {
 }
 
 impl Allocations for Reach<'_> {
+    fn unwritten(&self) -> &RefCell<Record> {
+        &self.world.unwritten
+    }
+
     fn find(&self, address: u64) -> Result<(u64, *mut [u8]), String> {
         let Self { world, gpu, number } = *self;
         let Some(start) = world.block_at(address) else {
@@ -187,6 +190,7 @@ impl World {
     ) -> Result<u64> {
         let (block, address) = (Block::new(gpu, bytes, pool)?, self.new_addresses(bytes));
         self.blocks.insert(address, block);
+        self.unwritten.get_mut().renew(address..address + bytes as u64);
         Ok(address)
     }
 
@@ -210,6 +214,9 @@ impl World {
             block.initialised = old.initialised.clone();
             block.touches = std::mem::take(&mut old.touches);
         }
+        self.unwritten
+            .get_mut()
+            .renew(start + (block.bytes - more) as u64..start + block.bytes as u64);
         self.blocks.insert(start, block);
         self.charge(gpu, None, more);
         Ok(())
@@ -239,6 +246,7 @@ impl World {
         let address = self.allocate(gpu, bytes.max(1), None)?;
         if let Some(block) = self.blocks.get_mut(&address) {
             block.is_permanent = true;
+            self.unwritten.get_mut().set(address..address + block.bytes as u64, Vec::new());
             // SAFETY: the block was just allocated with at least this size.
             unsafe { block.data_up_to(bytes).write_bytes(if zeroed { 0 } else { POISON }, bytes) };
         }
@@ -277,6 +285,8 @@ impl World {
     }
 
     pub(super) fn release(&mut self, address: u64) {
+        let bytes = self.blocks.get(&address).map_or(0, |block| block.bytes as u64);
+        self.unwritten.get_mut().set(address..address + bytes, Vec::new());
         if let Some(block) = self.blocks.remove(&address).filter(|block| block.is_charged)
             && let Some(gpu) = block.gpu
         {

@@ -106,6 +106,7 @@ enum Object {
 
 #[derive(Default)]
 pub(crate) struct World {
+    unwritten: std::cell::RefCell<super::unwritten::Record>,
     pub(crate) gpus: BTreeMap<usize, Gpu>,
     pub(crate) violations: Vec<String>,
     pub(crate) system: system::System,

@@ -10,7 +10,7 @@ use super::{IN_HOST_BODY, World, world};
 use crate::Result;
 use crate::driver::Access;
 use crate::driver::RawStream;
-use crate::driver::host::{Collective, HostMemory, HostWork, NextLaunch};
+use crate::driver::host::{Collective, Effect, HostMemory, HostWork, NextLaunch};
 
 /// As on hardware, queueing more than this on one stream makes the oldest work run.
 const QUEUE_DEPTH: u64 = 1024;
@@ -352,7 +352,10 @@ impl World {
         // another, and the world's lock keeps other work out, also of the device memory that `reach` finds.
         let mut memory = unsafe { HostMemory::new(ranges, reach) };
         IN_HOST_BODY.set(true);
-        let outcome = catch_unwind(AssertUnwindSafe(|| (work.run)(&mut memory)));
+        let outcome = catch_unwind(AssertUnwindSafe(|| match work.effect {
+            Effect::Recorded => (work.run)(&mut memory),
+            effect => memory.observe(work.name, effect, &*work.run),
+        }));
         IN_HOST_BODY.set(false);
         outcome.map_err(|panic| {
             let text = panic

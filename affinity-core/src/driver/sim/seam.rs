@@ -471,6 +471,10 @@ impl Driver for Sim {
             .map(|_| super::kernels::occupancy(threads, shared))
     }
 
+    fn unwritten_word(&self) -> Option<u32> {
+        Some(u32::from_le_bytes(crate::driver::unwritten::PATTERN))
+    }
+
     unsafe fn max_clusters(&self, launch: &Launch<'_>) -> Result<usize> {
         let each = super::kernels::occupancy(launch.threads.iter().product(), launch.shared);
         let gpu = enter("cuOccupancyMaxActiveClusters")?.1;

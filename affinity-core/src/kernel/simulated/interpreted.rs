@@ -1,8 +1,9 @@
 //! One launch on the interpreter, alone or beside its host body.
 
 use std::cell::Cell;
+use std::ops::Range;
 
-use affinity_ptx::{Argument, Check, Checks};
+use affinity_ptx::{Argument, Check, Checks, Parts};
 
 use super::arguments::Given;
 use super::difference;
@@ -25,6 +26,14 @@ pub(super) struct Launch {
 impl affinity_ptx::Memory for KernelMemory<'_> {
     fn allocation(&self, address: u64) -> Result<(u64, &[Cell<u8>]), String> {
         self.allocation(address)
+    }
+
+    fn unwritten(&self, range: Range<u64>) -> Parts {
+        self.unwritten().borrow().get(range)
+    }
+
+    fn set_unwritten(&self, range: Range<u64>, parts: Parts) {
+        self.unwritten().borrow_mut().set(range, parts);
     }
 }
 
@@ -64,12 +73,14 @@ impl Launch {
         (launch.shared, launch.variables, launch.checks) =
             (narrow(grid.shared), self.variables, self.checks);
         launch.memory = Some(memory);
+        launch.is_cooperative = grid.mode.is_cooperative;
         let outcome = self.kernel.run(&launch, &mut output);
         print!("{output}");
         outcome.map_err(|fault| {
             let advice = match fault.check() {
                 Some(Check::Races) => ". If the race is meant, mark the declaration `#[unchecked(races)]`",
                 Some(Check::Barriers) => ". If that is meant, mark the declaration `#[unchecked(barriers)]`",
+                Some(Check::Unwritten) => ". Write it first, or if that is meant, mark the declaration `#[unchecked(unwritten)]`",
                 Some(Check::InstructionLimit) => {
                     ". If it does end, raise the limit with AFFINITY_INSTRUCTION_LIMIT or `sim::set_instruction_limit`"
                 }
@@ -96,12 +107,22 @@ impl Launch {
         let lent = memory.for_kernel();
         let before = contents(&lent);
         self.run(given, &lent)?;
-        let of_kernel = contents(&lent);
+        let mut of_kernel = contents(&lent);
         for (cells, bytes) in lent.accesses.iter().zip(before) {
             cells.iter().zip(bytes).for_each(|(cell, byte)| cell.set(byte));
         }
         memory.lend(body);
-        let of_body = contents(&memory.for_kernel());
+        let mut of_body = contents(&memory.for_kernel());
+        // What the kernel has left unwritten may hold anything.
+        for ((body, kernel), access) in of_body
+            .iter_mut()
+            .zip(&mut of_kernel)
+            .zip(given.iter().filter_map(|given| given.buffer))
+        {
+            for bytes in [body, kernel] {
+                memory.unwritten().borrow().zero(access.0.address, bytes);
+            }
+        }
         let mut each = self.outputs.iter().zip(of_kernel.iter().zip(&of_body));
         let found =
             each.find_map(|(&output, (kernel, body))| difference::describe(output?, kernel, body));

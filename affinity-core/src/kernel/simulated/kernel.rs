@@ -7,7 +7,7 @@ use super::arguments::{Given, HostArgs};
 use super::code::{Code, Module};
 use super::interpreted::Launch;
 use crate::context::slot::Slot;
-use crate::driver::host::{HostMemory, HostWork};
+use crate::driver::host::{Effect, HostMemory, HostWork};
 use crate::driver::sim::kernels::{compares_host_bodies, instruction_limit};
 use crate::kernel::arguments::Arg;
 use crate::kernel::build::Build;
@@ -53,6 +53,7 @@ pub(in crate::kernel) struct Kernel {
     body: Option<fn(&mut HostArgs<'_>)>,
     /// Its code, once a launch has needed that. It serves every device.
     decoded: OnceCell<affinity_ptx::Kernel>,
+    can_run: OnceCell<bool>,
     checks: Checks,
 }
 
@@ -64,11 +65,21 @@ impl Kernel {
         params: &'static [Param],
         body: Option<fn(&mut HostArgs<'_>)>,
     ) -> Self {
-        Self { module, source, name, params, body, decoded: OnceCell::new(), checks: Checks::ALL }
+        Self {
+            module,
+            source,
+            name,
+            params,
+            body,
+            decoded: OnceCell::new(),
+            can_run: OnceCell::new(),
+            checks: Checks::ALL,
+        }
     }
 
-    pub(in crate::kernel) const fn waive(&mut self, races: bool, barriers: bool) {
-        (self.checks.races, self.checks.barriers) = (!races, !barriers);
+    pub(in crate::kernel) const fn waive(&mut self, [races, barriers, unwritten]: [bool; 3]) {
+        (self.checks.races, self.checks.barriers, self.checks.unwritten) =
+            (!races, !barriers, !unwritten);
     }
 
     /// The code that the simulator has run for it, if any.
@@ -87,11 +98,16 @@ impl Kernel {
     ) -> Result<Box<HostWork>> {
         let (given, mut accesses) = Given::all(args);
         accesses.extend(globals.uses().map(|usage| usage.access()));
-        let is_image = matches!(self.source.form, Form::Image(_));
-        let wants_code = self.body.is_none() || compares_host_bodies()? && !is_image;
-        let launch = wants_code
-            .then(|| queue.slot.with(|| self.interpreted(queue.slot, grid, &given, globals)))
-            .transpose()?;
+        let has_code = || !matches!(self.source.form, Form::Image(_));
+        let launch = queue.slot.with(|| {
+            let wants_code = match compares_host_bodies()? {
+                _ if self.body.is_none() => true,
+                Some(compares) => compares && has_code(),
+                None => has_code() && *self.can_run.get_or_init(|| self.can_run(queue.slot)),
+            };
+            wants_code.then(|| self.interpreted(queue.slot, grid, &given, globals)).transpose()
+        })?;
+        let effect = if launch.is_some() { Effect::Recorded } else { Effect::Unknown };
         // A host body is handed every variable.
         for found in globals.found.iter().filter(|_| self.body.is_some()) {
             found.memory.as_ref().map_err(Error::duplicate)?;
@@ -111,7 +127,25 @@ impl Kernel {
                 (None, body) => body.into_iter().for_each(|body| body(memory)),
             }
         });
-        Ok(Box::new(work))
+        Ok(Box::new(work.with(effect)))
+    }
+
+    /// False without NVRTC or its headers, and for code that the interpreter lacks. Any other mistake is to be reported.
+    fn can_run(&self, slot: &Slot) -> bool {
+        match self.module.code(self.source, slot) {
+            Ok(code) => {
+                let symbol = code.build.symbol(self.name, self.params, || Ok(Vec::new()));
+                symbol.map_or(true, |symbol| {
+                    code.ptx.kernels().all(|known| known != symbol)
+                        || code.ptx.kernel(symbol).is_ok()
+                })
+            }
+            Err(error) => {
+                error.kind() == ErrorKind::Compile
+                    && !matches!(self.source.form, Form::Ptx(_))
+                    && !error.to_string().contains("cannot open source file")
+            }
+        }
     }
 
     /// Readies a launch of its own code on a slot, whose context is current.
@@ -172,7 +206,8 @@ impl Kernel {
         let (name, kind) = (self.name, error.kind());
         error.reworded(kind, |why| match self.body {
             Some(_) => format!(
-                "kernel `{name}` is to be compared with its host body, but the simulator cannot run it: {why}"
+                "kernel `{name}` is to be compared with its host body, but the simulator cannot run it: {why}\n\
+                 With AFFINITY_COMPARE_HOST_BODIES=off, only the host body runs"
             ),
             None => format!(
                 "kernel `{name}` has no host body, and the simulator cannot run it: {why}\n\

@@ -8,7 +8,8 @@ use std::sync::{Arc, Weak};
 use super::reduce::reduce;
 use crate::base::lock_order::ANYWHERE;
 use crate::base::sync::{Mutex, lock};
-use crate::driver::host::{Collective, HostWork};
+use crate::driver::host::{Collective, Effect, HostWork};
+use crate::driver::unwritten::PATTERN;
 use crate::nccl::call::{Call, Operation, Participants, Round, Rounds, Side};
 use crate::nccl::matcher::Matcher;
 
@@ -129,7 +130,14 @@ impl Part {
                 }
                 reduce(self.call.element, how, &ranks, target);
             }
-            _ => target.copy_from_slice(&ranks.concat()),
+            _ => return target.copy_from_slice(&ranks.concat()),
+        }
+        // A maximum, or a sum of integers, would lose the mark of an unwritten word.
+        for data in ranks {
+            let words = target.chunks_exact_mut(4).zip(data.chunks_exact(4));
+            words
+                .filter(|(_, word)| *word == PATTERN)
+                .for_each(|(word, _)| word.copy_from_slice(&PATTERN));
         }
     }
 }
@@ -146,6 +154,7 @@ fn stages(parts: Vec<Part>) -> Collective {
         HostWork::new(name, target.as_slice(), move |memory| {
             part.take(target.map(|_| memory.slice_mut()));
         })
+        .with(Effect::Received)
     };
     Collective {
         before: parts.iter().cloned().map(post).collect(),

@@ -40,7 +40,7 @@
 #define __extension__
 #define __asm__ asm
 #define __volatile__ volatile
-#ifdef AFFINITY_LINUX
+#ifdef __AFFINITY_LINUX
 #define __linux__ 1
 #define __unix__ 1
 #define __GNUC__ 12
@@ -79,10 +79,10 @@ typedef unsigned short ushort;
 typedef unsigned int uint;
 typedef unsigned long ulong;
 
-#if defined(AFFINITY_NAMES_RUNTIME) && __has_include(<cuda_device_runtime_api.h>)
+#if defined(__AFFINITY_NAMES_RUNTIME) && __has_include(<cuda_device_runtime_api.h>)
 #include <cuda_device_runtime_api.h>
 #endif
-#if defined(AFFINITY_NAMES_STD) && defined(AFFINITY_HAS_LIBCUDACXX)
+#if defined(__AFFINITY_NAMES_STD) && defined(AFFINITY_HAS_LIBCUDACXX)
 #include <algorithm>
 #include <limits>
 #include <type_traits>

@@ -61,7 +61,7 @@ AFFINITY_PROMOTE(hypot) AFFINITY_PROMOTE(atan2) AFFINITY_PROMOTE(remainder) AFFI
 AFFINITY_PROMOTE(nextafter) AFFINITY_PROMOTE(fma)
 // Only another name gets past NVRTC's own `pow(float, int)`.
 namespace std { using ::powf; }
-#ifndef AFFINITY_DECLARES_POW
+#ifndef __AFFINITY_DECLARES_POW
 __device__ inline float affinity_pow(float x, float y) { return powf(x, y); }
 __device__ inline double affinity_pow(double x, double y) { return pow(x, y); }
 template <class X, class Y, typename affinity::Mixed<affinity::Number<X>::kind, affinity::Number<Y>::kind>::type = 0>

@@ -99,18 +99,18 @@ pub(super) fn for_program(program: &Program<'_>) -> Vec<(&'static str, &'static 
 pub(super) fn options(program: &Program<'_>) -> Vec<String> {
     let has = |words: &str| program.texts().any(|text| text.contains(words));
     let macros = [
-        ("AFFINITY_LINUX", cfg!(target_os = "linux")),
+        ("__AFFINITY_LINUX", cfg!(target_os = "linux")),
         ("__x86_64__", cfg!(all(target_os = "linux", target_arch = "x86_64"))),
         ("__aarch64__", cfg!(all(target_os = "linux", target_arch = "aarch64"))),
         // Those headers take longer to compile than most kernels.
-        ("AFFINITY_NAMES_STD", has("std::") || has("namespace std")),
+        ("__AFFINITY_NAMES_STD", has("std::") || has("namespace std")),
         (
-            "AFFINITY_NAMES_RUNTIME",
+            "__AFFINITY_NAMES_RUNTIME",
             ["cudaGridDep", "cudaTrigger", "cudaStream_t", "cudaError", "cudaEvent_t"]
                 .into_iter()
                 .any(has),
         ),
-        ("AFFINITY_DECLARES_POW", has("void pow")),
+        ("__AFFINITY_DECLARES_POW", has("void pow")),
     ];
     let defined = macros
         .into_iter()

@@ -199,8 +199,8 @@ impl<'a> Launcher<'a> {
             quote!(#cfgs #krate::__private::Param::#entry::<#data>(#label) #waiver)
         });
         let host = host::body(self.shared, self.kernel);
-        let [races, barriers] = self.kernel.unchecked;
-        let waiver = (races || barriers).then(|| quote!(.waiving(#races, #barriers)));
+        let checks = self.kernel.unchecked;
+        let waiver = checks.contains(&true).then(|| quote!(.waiving([#(#checks),*])));
         let safe = self.kernel.safe.then(|| quote!(.safe()));
         quote! {{
             static __AFFINITY_KERNEL: #krate::__private::Kernel =
