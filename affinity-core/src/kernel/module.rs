@@ -24,7 +24,7 @@ pub struct Module {
     pub(super) source: Source,
     /// The C++ names of the declared kernels.
     kernels: &'static [&'static str],
-    variables: &'static [Global],
+    pub(super) variables: &'static [Global],
     builds: Mutex<Vec<Arc<Build>>, SET_UP>,
     loaded: BySlot<Loaded>,
     pub(super) simulated: simulated::Module,

@@ -8,6 +8,7 @@ use super::arguments::Arg;
 use super::build::Build;
 use super::globals::{Global, Globals};
 use super::grid::Grid;
+use super::outcome::{Contents, Outcome};
 use super::signature::Param;
 use super::source::Source;
 use crate::Result;
@@ -114,6 +115,25 @@ impl Switch {
         _: &Globals,
     ) -> Result<Option<Box<HostWork>>> {
         Ok(None)
+    }
+}
+
+pub(crate) struct Rig(Infallible);
+
+impl Rig {
+    pub(crate) fn new(_: &super::Module, _: &str, _: &[Param], _: [bool; 2]) -> Result<Self> {
+        let why = "the interpreter is not built in; turn on affinity-core's feature `sim` in `[dev-dependencies]`";
+        Err(crate::Error::new(crate::ErrorKind::Kernel, why))
+    }
+
+    pub(crate) fn run(
+        &self,
+        _: &Grid,
+        _: &[Arg<'_, 0>],
+        _: &[Contents<'_>],
+        _: u64,
+    ) -> (Outcome, u64) {
+        match self.0 {}
     }
 }
 

@@ -11,14 +11,27 @@ use crate::track::usage::Use;
 pub(crate) struct Region {
     pub(crate) address: u64,
     pub(crate) len: usize,
-    resource: ManuallyDrop<Arc<Resource>>,
+    /// Only the buffers of generated tests have none.
+    resource: Option<ManuallyDrop<Arc<Resource>>>,
+}
+
+#[cold]
+fn no_device() -> ! {
+    panic!(
+        "the buffers of a generated test are on no device; declare this kernel in a block without `tests`"
+    )
 }
 
 impl Region {
     /// All of a resource, with a count that only [`Region::take_resource`] gives up.
     #[inline]
     pub(crate) fn owning(resource: Arc<Resource>, len: usize) -> Self {
-        Self { address: resource.extent.start, len, resource: ManuallyDrop::new(resource) }
+        Self { address: resource.extent.start, len, resource: Some(ManuallyDrop::new(resource)) }
+    }
+
+    /// What a generated test shows to a kernel's conditions. Any operation on it panics.
+    pub(crate) fn on_no_device(address: u64, len: usize) -> Self {
+        Self { address, len, resource: None }
     }
 
     /// # Safety
@@ -26,7 +39,7 @@ impl Region {
     #[inline]
     pub(crate) unsafe fn take_resource(&mut self) -> Arc<Resource> {
         // SAFETY: the caller gives up the one count that the region was made with.
-        unsafe { ManuallyDrop::take(&mut self.resource) }
+        unsafe { ManuallyDrop::take(self.resource.as_mut().unwrap_or_else(|| no_device())) }
     }
 
     /// # Safety
@@ -40,13 +53,13 @@ impl Region {
 
     #[inline]
     pub(crate) fn resource(&self) -> &Arc<Resource> {
-        &self.resource
+        self.resource.as_ref().unwrap_or_else(|| no_device())
     }
 
     #[inline]
     pub(crate) fn usage<T>(&self, write: bool) -> Use<'_> {
         Use::new(
-            &self.resource,
+            self.resource(),
             self.address..self.address + (self.len * size_of::<T>()) as u64,
             write,
         )

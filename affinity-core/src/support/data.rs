@@ -17,6 +17,8 @@ pub trait KernelValue: Sized {
     fn scalar_arg<const N: usize>(value: &Self) -> Arg<'_, N>;
     /// `HostArgs::scalar`.
     fn host_scalar(args: &mut HostArgs<'_>) -> Self;
+    /// The value that has these bytes, if any has.
+    fn from_bytes(bytes: &[u8]) -> Option<Self>;
 }
 
 #[diagnostic::do_not_recommend]
@@ -28,6 +30,10 @@ impl<T: NoUninit + CheckedBitPattern> KernelValue for T {
 
     fn host_scalar(args: &mut HostArgs<'_>) -> T {
         args.scalar()
+    }
+
+    fn from_bytes(bytes: &[u8]) -> Option<T> {
+        bytemuck::checked::try_pod_read_unaligned(bytes).ok()
     }
 }
 

@@ -1,5 +1,7 @@
 //! The fields of a struct that derives `KernelStruct`, and their comparison with a C struct's at compile time.
 
+use std::ops::Range;
+
 use super::shape::{Number, Rule, Shape};
 
 /// A struct that derives `KernelStruct`.
@@ -87,6 +89,17 @@ impl Field {
     /// Whether nothing is known of it but its size.
     pub const fn is_opaque(&self) -> bool {
         matches!(self.number, Number::Other) && self.inner.is_empty()
+    }
+
+    /// The name, the bytes and the number of each innermost field.
+    pub(super) fn leaves(&self) -> Vec<(&'static str, Range<usize>, Number)> {
+        let (mut leaves, mut at) = (Vec::new(), 0);
+        while at < self.bytes {
+            let leaf = self.leaf_at(at);
+            leaves.extend(leaf.map(|leaf| (leaf.name, at..at + leaf.bytes, leaf.number)));
+            at += leaf.map_or(1, |leaf| leaf.bytes);
+        }
+        leaves
     }
 
     /// The index of the first of `wanted` for which this has something else, or their number.

@@ -10,6 +10,7 @@ mod launcher;
 mod map_err;
 mod shape;
 mod task;
+mod trial;
 
 pub use self::condition::{Arithmetic, CastSource, Condition, NotPrimitive, NotShown, Shown};
 pub use self::data::{KernelData, KernelValue, Length};
@@ -21,6 +22,7 @@ pub use self::launcher::{Status, StreamHandle};
 pub use self::map_err::{OtherError, Tried};
 pub use self::shape::{Number, OtherShape, Rule, Shape};
 pub use self::task::{Binder, Output, TaskScope};
+pub use self::trial::{Drawn, Trial, test_safe_fn};
 pub use crate::device::scope::Scope;
 pub use crate::device::tagged::{Tagged, erase, retag};
 pub use crate::device::value::Plain;

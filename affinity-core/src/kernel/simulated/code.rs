@@ -64,8 +64,11 @@ impl Module {
 
     /// The error follows "the simulator cannot run it: ".
     pub(super) fn code(&self, source: &Source, slot: &Slot) -> Result<&Code> {
-        let code =
-            self.code.get_or_init(|| Code::new(source, self.kernels, slot.properties.capability));
+        self.code_for(source, slot.properties.capability)
+    }
+
+    pub(super) fn code_for(&self, source: &Source, capability: (u32, u32)) -> Result<&Code> {
+        let code = self.code.get_or_init(|| Code::new(source, self.kernels, capability));
         code.as_ref().map_err(Error::duplicate)
     }
 

@@ -9,9 +9,11 @@ mod difference;
 mod interpreted;
 mod kernel;
 mod launcher;
+mod rig;
 
 pub use arguments::HostArgs;
 pub(super) use code::{Module, compile};
 pub(super) use kernel::{Kernel, Switch};
 pub(super) use launcher::Launcher;
 pub use launcher::Returned;
+pub(crate) use rig::Rig;
