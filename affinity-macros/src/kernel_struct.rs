@@ -9,6 +9,7 @@ use syn::{
     Type,
 };
 
+use crate::drawn;
 use crate::syntax::{CratePath, Faults, any_token, bare_type, has_lifetime, is_word, optional};
 
 struct Field<'a> {
@@ -208,6 +209,46 @@ fn parts(
     }
 }
 
+/// How a generated test makes one up. A struct in it may come from a crate that is not being tested.
+fn for_tests(input: &DeriveInput, krate: &CratePath, fields: &[Field<'_>]) -> TokenStream {
+    let [trial, name] =
+        ["__affinity_trial", "__affinity_name"].map(|name| Ident::new(name, Span::mixed_site()));
+    let (private, mut generics) = (quote!(#krate::__private), input.generics.clone());
+    let lifetime = input.generics.lifetimes().next().map(|param| &param.lifetime);
+    let mut takes = Vec::new();
+    for Field { member, written: syn::Field { ty, .. }, role } in fields {
+        let label = match member {
+            Member::Named(field) => format!(".{}", field.unraw()),
+            Member::Unnamed(field) => format!(".{}", field.index),
+        };
+        let label = quote!(&[#name, #label].concat());
+        let value = match *role {
+            Role::Value => drawn::value(krate, &trial, &label, ty),
+            Role::Struct => {
+                generics
+                    .make_where_clause()
+                    .predicates
+                    .push(syn::parse_quote!(#ty: #private::Drawn<#lifetime>));
+                drawn::of_struct(krate, &trial, &label, ty)
+            }
+            Role::Buffer { element, write, optional } => {
+                drawn::buffer(krate, &trial, &label, (&quote!(N), element), write, optional)
+            }
+        };
+        takes.push(quote!(#member: #value));
+    }
+    let (own, (generics, arguments, clause)) = (&input.ident, generics.split_for_impl());
+    quote! {
+        #[cfg(test)]
+        #[automatically_derived]
+        impl #generics #private::Drawn<#lifetime> for #own #arguments #clause {
+            fn drawn(#trial: &mut #private::Trial<#lifetime>, #name: &::core::primitive::str) -> Self {
+                Self { #(#takes),* }
+            }
+        }
+    }
+}
+
 fn with_buffers(
     input: &DeriveInput,
     krate: &CratePath,
@@ -249,6 +290,7 @@ fn with_buffers(
         ),
     };
     let description = description(&input, krate, fields, &layout);
+    let for_tests = for_tests(&input, krate, fields);
     quote! {
         #[allow(dead_code, missing_docs, missing_debug_implementations, clippy::used_underscore_binding)]
         const _: () = {
@@ -256,6 +298,7 @@ fn with_buffers(
             #vis struct __AffinityRaw #generics #raw
             #vis struct __AffinityHost #generics #host
             #description
+            #for_tests
 
             #[automatically_derived]
             unsafe impl #generics #private::HoldsBuffers<#lifetime, N> for #name #arguments #clause {

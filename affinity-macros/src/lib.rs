@@ -2,6 +2,7 @@
 //! and holds everything they do at run time.
 
 mod device_value;
+mod drawn;
 mod each;
 #[cfg(test)]
 mod fuzz;

@@ -81,6 +81,7 @@ fn kernels_arguments_and_blocks() {
         ("file = env!(\"NOT_SET\")", block, "`NOT_SET` is not set"),
         ("source = A, unchecked, options = B", block, "expected a list"),
         ("source = A, unchecked, options = [], options = []", block, "`options` is given twice"),
+        ("image = A, tests", block, "cannot run a cubin"),
         ("source = A, unchecked", "fn a() {}", "goes on a block"),
         ("source = A, unchecked", "unsafe extern \"system\" {}", "kernels are declared"),
         ("source = A, unchecked", "#[grid(G)] unsafe extern \"C\" {}", "goes on a kernel"),
@@ -150,6 +151,7 @@ fn launchers() {
     for (args, declaration, expected) in [
         ("ptx = A", "fn k();", &["a launcher's code is linked"][..]),
         ("source = A, unchecked", "fn k();", &["a launcher's code is linked"]),
+        ("tests", "safe fn k();", &["cannot run a launcher's host code"]),
         ("", "static x: u32;", &["set it through a launcher"]),
         ("", "#[grid(G)] fn k();", &["chooses its own grid"]),
         ("", "#[status] fn k();", &["returns an integer"]),

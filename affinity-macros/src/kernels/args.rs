@@ -19,6 +19,8 @@ pub struct Args {
     pub source: Option<Source>,
     pub code: Option<(Format, Expr)>,
     pub options: Vec<Expr>,
+    /// Whether each `safe fn` gets a test.
+    pub has_tests: bool,
     pub krate: CratePath,
 }
 
@@ -42,6 +44,7 @@ pub enum Format {
 const LISTS: [(&str, &str); 3] =
     [("options", "--use_fast_math"), ("include", "kernels/include"), ("define", "HEAD=128")];
 
+syn::custom_keyword!(tests);
 syn::custom_keyword!(unchecked);
 syn::custom_keyword!(unlinked);
 
@@ -53,12 +56,15 @@ impl Args {
     fn parse(kind: Kind, input: ParseStream) -> Result<Self> {
         let (is_launcher, mut is_linked, mut waiver) = (kind == Kind::Launcher, true, None);
         let (mut source, mut code, mut krate) = (None, None, CratePath::default());
+        let mut tested = None;
         let mut lists: [Option<(Span, Vec<Expr>)>; 3] = Default::default();
         while !input.is_empty() {
             if CratePath::is_next(input) {
                 krate.parse(input)?;
             } else if is_launcher && input.parse::<Option<unlinked>>()?.is_some() {
                 is_linked = false;
+            } else if let Some(word) = input.parse::<Option<tests>>()? {
+                tested = Some(word.span);
             } else if !is_launcher && input.peek(unchecked) {
                 waiver = Some(input.parse::<unchecked>()?.span);
             } else {
@@ -66,7 +72,7 @@ impl Args {
                     "expected `file = \"launchers.cu\"`, `source = \"..\"`, `include`, `define` or `unlinked`; a \
                      launcher's code is linked, as in any `extern` block".to_owned()
                 } else {
-                    format!("expected {SOURCES}; or `include`, `define` or `options`")
+                    format!("expected {SOURCES}; or `include`, `define`, `options` or `tests`")
                 });
                 let key: Ident = input.parse().map_err(|_| unknown.clone())?;
                 let name = key.to_string();
@@ -124,10 +130,24 @@ impl Args {
         let is_checked = waiver.is_none();
         let source =
             source.map(|(is_file, value)| Source { is_file, value, is_checked, include, define });
-        let args = Self { kind, is_linked, source, code, options, krate };
-        match waiver.zip(args.objection_to_unchecked()) {
+        let args =
+            Self { kind, is_linked, source, code, options, has_tests: tested.is_some(), krate };
+        match waiver.zip(args.objection_to_unchecked()).or(tested.zip(args.objection_to_tests())) {
             Some((word, message)) => Err(Error::new(word, message)),
             None => Ok(args),
+        }
+    }
+
+    fn objection_to_tests(&self) -> Option<&'static str> {
+        match (self.kind, &self.code) {
+            (Kind::Launcher, _) => Some(
+                "`tests` runs kernels on the interpreter, which cannot run a launcher's host code; remove it",
+            ),
+            (_, Some((Format::Image, _))) => Some(
+                "`tests` runs kernels on the interpreter, which cannot run a cubin or a fatbin; remove it, or load \
+                 the code with `ptx = ..` or `file = ..`",
+            ),
+            _ => None,
         }
     }
 

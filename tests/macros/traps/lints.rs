@@ -86,7 +86,8 @@ unsafe extern "C" {
 )]
 mod strict_kernels {
     #[affinity_core::kernels(
-        source = "__device__ int SEEN; template <class T> __global__ void see(const T* x, int n) {}"
+        source = "__device__ int SEEN; template <class T> __global__ void see(const T* x, int n) {}",
+        tests
     )]
     unsafe extern "C" {
         pub static SEEN: i32;

@@ -145,7 +145,7 @@ mod shadowed {
     struct usize;
 
     #[::affinity_core::kernels(source = "__constant__ unsigned char step;
-        template <class T> __global__ void add(T* y, const T* x, bool twice) {}")]
+        template <class T> __global__ void add(T* y, const T* x, bool twice) {}", tests)]
     unsafe extern "C" {
         pub static step: u8;
 

@@ -185,8 +185,9 @@ impl<'a> Launcher<'a> {
             && self.kernel.is_generic(&param.data)
     }
 
-    fn kernel_record(&self, symbol: &syn::Expr) -> TokenStream {
-        let (krate, module) = (self.krate, self.shared.module);
+    /// An expression for the `&[Param]`.
+    pub fn table(&self) -> TokenStream {
+        let krate = self.krate;
         let table = self.kernel.params.iter().map(|param| {
             let (cfgs, label) = (cfgs(&param.attrs), param.name.unraw().to_string());
             let data = if let Role::Struct = param.role {
@@ -198,13 +199,18 @@ impl<'a> Launcher<'a> {
             let waiver = param.waived.ty.then(|| quote!(.of_any_type()));
             quote!(#cfgs #krate::__private::Param::#entry::<#data>(#label) #waiver)
         });
+        quote!(&[#(#table),*])
+    }
+
+    fn kernel_record(&self, symbol: &syn::Expr) -> TokenStream {
+        let (krate, module, table) = (self.krate, self.shared.module, self.table());
         let host = host::body(self.shared, self.kernel);
         let [races, barriers] = self.kernel.unchecked;
         let waiver = (races || barriers).then(|| quote!(.waiving(#races, #barriers)));
         let safe = self.kernel.safe.then(|| quote!(.safe()));
         quote! {{
             static __AFFINITY_KERNEL: #krate::__private::Kernel =
-                #krate::__private::Kernel::new(&#module, #symbol, &[#(#table),*], #host) #waiver #safe;
+                #krate::__private::Kernel::new(&#module, #symbol, #table, #host) #waiver #safe;
             &__AFFINITY_KERNEL
         }}
     }
@@ -274,8 +280,10 @@ impl<'a> Launcher<'a> {
         Some(quote!(#(#attrs)* #name: #ty))
     }
 
-    fn body(&self) -> TokenStream {
-        let Self { shared, krate, gpu, grid, .. } = self;
+    /// The statements that check the parameters, with `then` after each condition. They end in two variables: the
+    /// grid, and the arguments.
+    pub fn preparation(&self, then: &TokenStream) -> (TokenStream, &Ident, Ident) {
+        let Self { shared, krate, grid, .. } = self;
         let private = quote!(#krate::__private);
         let kernel = self.kernel.title();
         let (mut slices, mut lengths, mut structs, mut args) = (vec![], vec![], vec![], vec![]);
@@ -322,16 +330,33 @@ impl<'a> Launcher<'a> {
             }
             args.push(quote!(#cfgs #arg));
         }
-        let conditions = requires::checks(krate, self.kernel);
+        let conditions = requires::checks(krate, self.kernel, then);
         let own_grid = self.kernel.grid.as_ref().map(|expr| {
             let value = requires::grid(krate, self.kernel, expr);
             quote!(let #grid: #krate::Grid = #value;)
         });
-        let [all, record] =
-            ["__affinity_args", "__affinity_kernel"].map(|name| local(name, Span::call_site()));
-        let own_record = self.own_record();
-        let has_other_uses = !shared.variables.is_empty() || !structs.is_empty();
-        let large = self.refusal_of_large_buffers();
+        let (all, large) =
+            (local("__affinity_args", Span::call_site()), self.refusal_of_large_buffers());
+        let statements = quote! {
+            #(#slices)*
+            #(#lengths)*
+            #conditions
+            #own_grid
+            #(#structs)*
+            #large
+            let #all = [#(#args),*];
+        };
+        (statements, grid, all)
+    }
+
+    fn body(&self) -> TokenStream {
+        let Self { shared, krate, gpu, .. } = self;
+        let private = quote!(#krate::__private);
+        let (prepared, grid, all) = self.preparation(&TokenStream::new());
+        let (record, own_record) =
+            (local("__affinity_kernel", Span::call_site()), self.own_record());
+        let has_structs = self.kernel.params.iter().any(|param| matches!(param.role, Role::Struct));
+        let has_other_uses = !shared.variables.is_empty() || has_structs;
         let call = match self.kernel.kind {
             Kind::Kernel => {
                 quote!(#private::launch(#gpu.idle(), #record, #grid, #all, #private::HasOtherUses::<#has_other_uses>))
@@ -342,13 +367,7 @@ impl<'a> Launcher<'a> {
         // and for each call with `safe fn` or with an `unsafe` block of their own.
         quote! {
             let #record = #own_record;
-            #(#slices)*
-            #(#lengths)*
-            #conditions
-            #own_grid
-            #(#structs)*
-            #large
-            let #all = [#(#args),*];
+            #prepared
             unsafe { #call }
         }
     }
@@ -386,7 +405,7 @@ impl<'a> Launcher<'a> {
 
     /// The launcher's variable for a parameter. It is the user's own, for `#[grid]` and `#[requires]` to see, except
     /// where using it would trip a lint on their name.
-    fn variable(&self, name: &Ident) -> Ident {
+    pub fn variable(&self, name: &Ident) -> Ident {
         let Kernel { grid, requires, .. } = self.kernel;
         if is_marked_unused(name) && mention(quote!(#grid #(#requires)*), name).is_none() {
             namesake(name)

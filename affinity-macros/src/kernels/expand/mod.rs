@@ -5,8 +5,10 @@ mod host;
 mod instances;
 mod launcher;
 mod linked;
+mod nvrtc;
 mod overflow;
 mod requires;
+mod test;
 mod variable;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -23,6 +25,7 @@ use super::kind::Kind;
 use super::parse::{Block, Declaration};
 use crate::syntax::{CratePath, cfgs, group, is_cfg_or_lint, poison, relaxed};
 use launcher::Launcher;
+use test::Tests;
 
 /// What all that is generated for a block refers to.
 pub struct Shared<'a> {
@@ -88,8 +91,17 @@ pub fn block(
     }
     let shared =
         Shared { krate, module, is_linked: args.is_linked, variables, attrs: quote!(#(#attrs)*) };
+    let tests = args.has_tests.then(|| Tests::new(!args.is_prebuilt()));
     let generated = items.iter().zip(&block.items).map(|(item, written)| match item {
-        Ok(Item::Kernel(kernel)) => Launcher::new(&shared, kernel).generate(),
+        Ok(Item::Kernel(kernel)) => {
+            let test =
+                tests.as_ref().filter(|_| kernel.safe).map(|tests| tests.of(&shared, kernel));
+            Launcher::new(&shared, kernel)
+                .generate()
+                .into_iter()
+                .chain(test.unwrap_or_default())
+                .collect()
+        }
         Ok(Item::Variable(variable)) => variable::item(&shared, variable),
         Err(error) => refused_item(error.clone(), written),
     });

@@ -30,11 +30,11 @@ fn shared_views(kernel: &Kernel, expr: &Expr) -> TokenStream {
     each.collect()
 }
 
-/// Statements that return an error at the first condition that does not hold.
-pub fn checks(krate: &CratePath, kernel: &Kernel) -> TokenStream {
+/// Statements that return an error at the first condition that does not hold. `then` follows each that does.
+pub fn checks(krate: &CratePath, kernel: &Kernel, then: &TokenStream) -> TokenStream {
     let mut parts = Vec::new();
     kernel.requires.iter().for_each(|condition| conjuncts(condition, &mut parts));
-    parts.into_iter().map(|part| check(krate, kernel, part)).collect()
+    parts.into_iter().flat_map(|part| [check(krate, kernel, part), then.clone()]).collect()
 }
 
 /// Splits a condition at each `&&`, so that the error quotes the part that failed.
