@@ -3,6 +3,7 @@
 //! A test that is declared inside a function is not collected, so that function can call it and read its failure.
 #![deny(warnings, unused_qualifications, unused_results)]
 #![allow(dead_code, unnameable_test_items, reason = "only the generated tests are called")]
+#![allow(clippy::many_single_char_names, reason = "they are the names of a matrix product")]
 
 use affinity_core::bytemuck::Zeroable;
 use affinity_core::{Device, DeviceSlice, Grid, KernelStruct, Pod, kernels};

@@ -144,8 +144,11 @@ mod shadowed {
     struct Default;
     struct usize;
 
-    #[::affinity_core::kernels(source = "__constant__ unsigned char step;
-        template <class T> __global__ void add(T* y, const T* x, bool twice) {}", tests)]
+    #[::affinity_core::kernels(
+        source = "__constant__ unsigned char step;
+        template <class T> __global__ void add(T* y, const T* x, bool twice) {}",
+        tests
+    )]
     unsafe extern "C" {
         pub static step: u8;
 

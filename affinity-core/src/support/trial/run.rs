@@ -119,7 +119,7 @@ fn first_fault(
         match subject.run(&call) {
             Outcome::Ended => tally.ended.push(call.numbers),
             Outcome::Skipped(why) => {
-                (tally.skipped, tally.last_skipped) = (tally.skipped + 1, Some(why))
+                (tally.skipped, tally.last_skipped) = (tally.skipped + 1, Some(why));
             }
             Outcome::Fault(fault) => return Some((call, fault)),
         }

@@ -12,10 +12,10 @@ pub(super) fn call(title: &str, inputs: &Inputs, call: &Call) -> String {
     for (input @ Input { name, .. }, bytes) in inputs.all.iter().zip(&call.contents) {
         match input.role {
             Role::Value => {
-                arguments.push(format!("{name}: {}", value(input, &input.value(&call.numbers))))
+                arguments.push(format!("{name}: {}", value(input, &input.value(&call.numbers))));
             }
             Role::Buffer { .. } if input.is_absent(&call.numbers) => {
-                arguments.push(format!("{name}: None"))
+                arguments.push(format!("{name}: None"));
             }
             Role::Buffer { .. } => {
                 let each = (0..input.len(&call.numbers))

@@ -90,8 +90,9 @@ impl Shrinker<'_> {
         for new in absent.into_iter().chain(lower).filter(|&new| new != old && range.contains(&new))
         {
             // First this knob alone, then with those that are equal to it.
-            let mut tries = vec![self.call.numbers.clone(); 2];
-            tries.iter_mut().for_each(|numbers| inputs.set(numbers, knob, new));
+            let mut alone = self.call.numbers.clone();
+            inputs.set(&mut alone, knob, new);
+            let mut tries = vec![alone; 2];
             for other in (0..inputs.knobs.len()).filter(|&other| self.call.numbers[other] == old) {
                 if inputs.range(other, subject.limits.bytes).contains(&new) {
                     inputs.set(&mut tries[1], other, new);
