@@ -18,7 +18,7 @@ const LEN: usize = 1 << 8;
 const COLUMNS: usize = 4;
 const BATCHES: usize = 5;
 
-#[kernels(file = "examples/kernels/ntt.cu")]
+#[kernels(file = "examples/kernels/ntt.cu", tests)]
 unsafe extern "C" {
     #[requires(n.is_power_of_two() && span.is_power_of_two() && span < n)]
     #[grid(Grid::for_len(x.len() / 2))]

@@ -11,7 +11,7 @@ use affinity_core::{
 const BATCH: usize = 1 << 18;
 const BATCHES: u32 = 12;
 
-#[kernels(file = "examples/kernels/square.cu")]
+#[kernels(file = "examples/kernels/square.cu", tests)]
 unsafe extern "C" {
     #[grid(Grid::for_len(x.len()))]
     safe fn square(x: &[u32], y: &mut [u32], #[len(x, y)] n: u32) {

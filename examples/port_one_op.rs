@@ -26,7 +26,7 @@ struct Engine {
     saxpy: CudaFunction,
 }
 
-#[kernels(file = "examples/kernels/saxpy.cu")]
+#[kernels(file = "examples/kernels/saxpy.cu", tests)]
 unsafe extern "C" {
     #[grid(Grid::for_len(y.len()))]
     safe fn saxpy(a: f32, x: &[f32], y: &mut [f32], #[len(x, y)] n: u32);

@@ -4,7 +4,7 @@ mod common;
 
 use affinity_core::{Device, DeviceSlice, Grid, Result, current_device, kernels, on_device};
 
-#[kernels(file = "examples/kernels/saxpy.cu")]
+#[kernels(file = "examples/kernels/saxpy.cu", tests)]
 unsafe extern "C" {
     /// The body is the whole launch in plain Rust. The simulator runs it.
     #[grid(Grid::for_len(y.len()))]

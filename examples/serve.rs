@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 const WIDTH: usize = 64;
 const REQUESTS: i32 = 200;
 
-#[kernels(file = "examples/kernels/dense.cu")]
+#[kernels(file = "examples/kernels/dense.cu", tests)]
 unsafe extern "C" {
     #[requires(weights.len() == x.len() * y.len() && weights.len() <= u32::MAX as usize)]
     #[grid(Grid::for_len(y.len()))]

@@ -38,7 +38,7 @@ fn wrong(trials: usize, trial: impl Fn(&Gpu, f32) -> Result<bool> + Sync) -> Res
     })
 }
 
-#[kernels(file = "examples/kernels/fill_slowly.cu")]
+#[kernels(file = "examples/kernels/fill_slowly.cu", tests)]
 unsafe extern "C" {
     /// Stands for real work that takes a while, and that a call on the wrong stream overtakes.
     #[grid(Grid::new(1, 256))]

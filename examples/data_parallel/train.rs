@@ -11,7 +11,7 @@ const FEATURES: usize = 16;
 const STEPS: usize = 60;
 const RATE: f32 = 1.5;
 
-#[kernels(file = "examples/kernels/descend.cu")]
+#[kernels(file = "examples/kernels/descend.cu", tests)]
 unsafe extern "C" {
     #[grid(Grid::for_len(weights.len()))]
     safe fn descend(

@@ -17,7 +17,7 @@ use affinity_core::cudarc::driver::sys::CUstream;
 use affinity_core::nccl::{Communicator, Reduction, UniqueId};
 use affinity_core::{ANY, Bound, Device, Grid, PerDevice, Result, Stream, handle, kernels};
 
-#[kernels(file = "examples/kernels/saxpy.cu")]
+#[kernels(file = "examples/kernels/saxpy.cu", tests)]
 unsafe extern "C" {
     #[grid(Grid::for_len(y.len()))]
     safe fn saxpy(a: f32, x: &[f32], y: &mut [f32], #[len(x, y)] n: u32);

@@ -6,7 +6,7 @@ use half::f16;
 /// The size of a head, in every GPT-2.
 pub const HEAD: usize = 64;
 
-#[kernels(file = "kernels/layers.cu")]
+#[kernels(file = "kernels/layers.cu", tests)]
 unsafe extern "C" {
     #[requires(input.len() == 2)]
     #[grid(Grid::for_len(x.len()))]
@@ -42,7 +42,7 @@ unsafe extern "C" {
     pub safe fn argmax(x: &[f32], #[len(x)] n: u32, index: &mut [u32]);
 }
 
-#[kernels(file = "kernels/attention.cu")]
+#[kernels(file = "kernels/attention.cu", tests)]
 unsafe extern "C" {
     #[requires(input.len() == 2 && qkv.len() == 3 * y.len() && bias.len() == qkv.len() && qkv.len() < 1 << 31)]
     #[grid(Grid::new(y.len() / HEAD, 512))]
