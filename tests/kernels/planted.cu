@@ -3,6 +3,7 @@
 // Each is launched on 2 blocks of 64 threads. `x` is the first 128 floats of 256, `y` has 128 zeros, and `scratch` has
 // 128 floats that nothing has written. Then `y` is downloaded.
 #include <cooperative_groups.h>
+#include <cooperative_groups/reduce.h>
 #include <cuda_pipeline.h>
 
 #define KERNEL(name) extern "C" __global__ void name(const float* x, float* y, float* scratch)
@@ -158,10 +159,10 @@ KERNEL(last_block) {
     if (T > 0) return;
     scratch[blockIdx.x] = x[I];
     __threadfence();
-    if (atomicAdd((unsigned*)y + 63, 1) == 1) y[0] = scratch[0] + scratch[1];
+    if (atomicAdd((unsigned*)y + 63, 1) == 1) y[0] = scratch[0] + scratch[1], y[63] = 0;
 }
 
 KERNEL(wide_tile) {
     auto tile = cooperative_groups::tiled_partition<64>(cooperative_groups::this_thread_block());
-    y[I] = tile.shfl(x[I], 63 - tile.thread_rank());
+    y[I] = tile.shfl(x[I], 63) + cooperative_groups::reduce(tile, x[I], cooperative_groups::plus<float>());
 }

@@ -95,7 +95,7 @@ fn right_kernels_give_their_results() -> Outcome {
         ("masked_load", [0.0, 2.0]),
         ("lock", [66.0, 0.0]),
         ("last_block", [66.0, 0.0]),
-        ("wide_tile", [64.0, 63.0]),
+        ("wide_tile", [2144.0, 2144.0]),
     ] {
         assert_eq!(results(name)?[..2], expected, "{name}");
     }

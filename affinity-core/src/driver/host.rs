@@ -167,7 +167,8 @@ impl<'a> HostMemory<'a> {
         }
         self.lend(&body);
         let cause = has_any.then(|| {
-            format!("It comes from `{name}`, which read memory that nothing had written").into()
+            format!("It comes from `{name}`, which was given memory that nothing had written")
+                .into()
         });
         let why = Unwritten { cause, ..Unwritten::FRESH };
         self.each(|index, access, bytes| {
@@ -178,7 +179,7 @@ impl<'a> HostMemory<'a> {
                         .get(&index)
                         .is_some_and(|other| other[at..at + 4] != bytes[at..at + 4])
                 };
-                record.borrow_mut().rescan(access.address, bytes, differs, &why);
+                record.borrow_mut().rescan(access.address, bytes, differs, (&why, reads_any));
             }
         });
     }

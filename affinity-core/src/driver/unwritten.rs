@@ -75,13 +75,13 @@ impl Record {
     }
 
     /// After a host body, the words that have the pattern are unwritten, and those at whose offsets `is_doubtful` says so.
-    /// Those that were not before get this reason.
+    /// Those that were not before get this reason, and if it `is_new`, so do those that have none.
     pub(crate) fn rescan(
         &mut self,
         address: u64,
         bytes: &[u8],
         is_doubtful: impl Fn(usize) -> bool,
-        why: &Unwritten,
+        (why, is_new): (&Unwritten, bool),
     ) {
         let (skipped, range) = (
             offset(address.next_multiple_of(4), address).min(bytes.len()),
@@ -96,7 +96,8 @@ impl Record {
             let old = before
                 .get(before.partition_point(|(part, _)| part.end <= at))
                 .filter(|(part, _)| part.contains(&at));
-            let why = old.map_or(why, |(_, old)| old);
+            let keeps = |old: &&Unwritten| old.cause.is_some() || old.is_padding || !is_new;
+            let why = old.map(|(_, old)| old).filter(keeps).unwrap_or(why);
             match parts.last_mut() {
                 Some((part, same)) if part.end == at && same == why => part.end += 4,
                 _ => parts.push((at..at + 4, why.clone())),

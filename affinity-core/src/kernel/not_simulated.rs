@@ -121,7 +121,7 @@ impl Switch {
 pub(crate) struct Rig(Infallible);
 
 impl Rig {
-    pub(crate) fn new(_: &super::Module, _: &str, _: &[Param], _: [bool; 2]) -> Result<Self> {
+    pub(crate) fn new(_: &super::Module, _: &str, _: &[Param], _: [bool; 3]) -> Result<Self> {
         let why = "the interpreter is not built in; turn on affinity-core's feature `sim` in `[dev-dependencies]`";
         Err(crate::Error::new(crate::ErrorKind::Kernel, why))
     }

@@ -285,9 +285,10 @@ fn fragment_transfer(
     let fragment =
         fragment(decoder, written, (name, ty), shape, &operands[usize::from(is_store)], !is_store)?;
     let address = decoder.address(&operands[usize::from(!is_store)], space)?;
+    let width = if is_by_rows { fragment.columns } else { fragment.rows };
     let stride = match operands.get(2) {
         Some(given) => decoder.source(given, Type::U32)?,
-        None => decoder.number(if is_by_rows { fragment.columns } else { fragment.rows } as u64),
+        None => decoder.number(width as u64),
     };
     let size = decoder.number(ty.bytes() as u64);
     let times = lanewise!(|[a, b, c, d], _| Type::U32
@@ -295,7 +296,8 @@ fn fragment_transfer(
         .wrapping_mul(b)
         .wrapping_add(c.wrapping_mul(d)));
     let stride = decoder.computed(times, Mode::of(Type::U64), &[stride, size]);
-    require_aligned(decoder, address, stride);
+    // Rows of eight bytes may be packed.
+    require_aligned(decoder, address, if width * ty.bytes() < 16 { ZERO } else { stride });
     let [down, across] = if is_by_rows { [stride, size] } else { [size, stride] };
     let run = decoder.number(fragment.run as u64);
     let step = decoder.computed(times, Mode::of(Type::U64), &[run, across]);

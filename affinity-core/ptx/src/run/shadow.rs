@@ -80,6 +80,14 @@ impl<'a> Judge<'a> {
                             && self.order.has_polled_since(earlier, later))
                 }
                 (false, false) => true,
+                // Whoever has seen a flag or a count may reset it.
+                (true, false)
+                    if are_writes
+                        && !earlier.is(Kind::Volatile)
+                        && self.order.has_polled_since(earlier, later) =>
+                {
+                    false
+                }
                 _ => earlier.distance(later) > 1,
             }
     }

@@ -112,3 +112,26 @@ fn free_is_refused_only_when_it_has_something_to_free() {
 fn a_special_register_that_is_lacking_is_not_called_malformed() {
     grid(1, 1).fails("mov.u32 a, %smid;", &["the special register"]);
 }
+
+#[test]
+fn an_operand_may_be_a_constant_expression() {
+    let body = "shl.b32 a, 1, 32-4; add.u32 a, a, (2+3)*4 - (1<<2); st.u32 [y+8/2], a;";
+    grid(1, 2).starts(body, &[0, (1 << 28) + 16]);
+    grid(1, 1).fails("mov.u32 a, 1/0;", &["malformed"]);
+}
+
+#[test]
+fn recursion_with_many_registers_ends_at_the_stack_limit() {
+    let each = |line: fn(usize) -> String| (0..5000).map(line).collect::<String>();
+    let (set, sum) =
+        (each(|i| format!("mov.b64 r{i}, {i};")), each(|i| format!("add.s64 r0, r0, r{i};")));
+    let function = format!(".func f() {{ .reg .b64 r<5000>; {set} call f; {sum} ret; }}");
+    grid(1, 32).with(function.leak()).fails("call f;", &["stack"]);
+}
+
+#[test]
+fn endless_polling_ends_whatever_the_number_of_blocks() {
+    let mut rig = grid(100_000, 1);
+    rig.checks.instruction_limit = 20_000;
+    rig.fails("again: ld.volatile.u32 a, [y]; setp.eq.u32 p, a, 0; @p bra again;", &["kernel `k`"]);
+}

@@ -6,3 +6,4 @@ mod barriers;
 mod control;
 mod races;
 mod rig;
+mod unwritten;

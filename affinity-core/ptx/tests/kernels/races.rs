@@ -176,3 +176,22 @@ fn only_a_warp_that_has_polled_sees_what_a_fence_published() {
     rig.fails(&body(poll.to_owned()), &[RACE]);
     rig.fails(&body("atom.add.u32 a, [flag], 1;".to_owned()), &[RACE]);
 }
+
+#[test]
+fn only_a_block_that_has_seen_a_count_may_reset_it() {
+    grid(2, 1).starts("atom.add.u32 a, [y], 1; setp.eq.u32 p, a, 1; @p st.u32 [y], 7;", &[7]);
+    grid(2, 1).fails("red.add.u32 [y], 1; setp.eq.u32 p, i, 1; @p st.u32 [y], 7;", &["race"]);
+}
+
+#[test]
+fn a_fence_and_an_atomic_hold_in_their_scope() {
+    let handed_over = |fence: &str, scope: &str| {
+        format!(
+            "setp.eq.u32 p, i, 0; @p st.u32 [y+4], 5; fence.acq_rel.{fence};
+            atom.{scope}.add.u32 a, [y], 1; setp.eq.u32 p, a, 1; @p ld.u32 b, [y+4]; @p add.u32 b, b, 1; @p st.u32 [y+4], b;"
+        )
+    };
+    grid(2, 1).starts(&handed_over("gpu", "gpu"), &[2, 6]);
+    grid(2, 1).fails(&handed_over("cta", "gpu"), &["race"]);
+    grid(2, 1).fails(&handed_over("gpu", "cta"), &["race"]);
+}

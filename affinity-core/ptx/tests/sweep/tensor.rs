@@ -120,7 +120,7 @@ pub fn statements(opcode: &str, is_exact: bool) -> String {
     let types: Vec<_> = words
         .iter()
         .copied()
-        .filter(|word| word != &shape && word.contains(char::is_numeric))
+        .filter(|word| word != shape && word.contains(char::is_numeric))
         .collect();
     let types =
         if let [result, addend] = types[..] { vec![result, "f16", "f16", addend] } else { types };

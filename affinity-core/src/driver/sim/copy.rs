@@ -9,6 +9,8 @@ use crate::driver::shape::Shape;
 use crate::driver::unwritten::{FIRST_ADDRESS, Record};
 use crate::driver::{DeviceCopy, Place, RawStream};
 
+/// How the one fault begins that is not a kernel's.
+pub(super) const UNWRITTEN: &str = "a value that was never written reaches the host";
 pub(super) const MAX_PITCH: usize = (1 << 31) - 1;
 
 /// One side of a copy, as the work finds it when it runs.
@@ -71,7 +73,7 @@ fn record_copy(record: &mut Record, sides: [&Side; 2], shape: Shape) -> Result<(
                     .as_deref()
                     .unwrap_or("Nothing has written it since its buffer was made");
                 return Err(format!(
-                    "a value that was never written reaches the host, in bytes {first} to {last} of a copy of {}. {cause}. Write \
+                    "{UNWRITTEN}, in bytes {first} to {last} of a copy of {}. {cause}. Write \
                      all of a `scratch` buffer before it is read, or make the buffer with `zeros`",
                     shape.bytes()
                 ));

@@ -53,7 +53,11 @@ impl Driver for Sim {
 
     /// The simulator says which kernel, and where.
     fn word_fault(&self, why: &str) -> String {
-        format!("a kernel faulted: {why}")
+        if why.starts_with(super::copy::UNWRITTEN) {
+            why.to_owned()
+        } else {
+            format!("a kernel faulted: {why}")
+        }
     }
 
     fn check_real_contexts(&self) -> Result<()> {

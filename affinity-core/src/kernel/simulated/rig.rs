@@ -84,7 +84,7 @@ impl Rig {
         module: &'static Module,
         name: &'static str,
         params: &'static [Param],
-        [waives_races, waives_barriers]: [bool; 2],
+        waived: [bool; 3],
     ) -> Result<Self> {
         let (code, unlisted) =
             (module.simulated.code_for(&module.source, CAPABILITY)?, || Ok(Vec::new()));
@@ -100,7 +100,7 @@ impl Rig {
         signature::check(name, params, code.build.listing.entry(symbol), Some(&sizes))?;
         code.build.check_elements(name, params)?;
         let mut checks = Checks::ALL;
-        (checks.races, checks.barriers) = (!waives_races, !waives_barriers);
+        [checks.races, checks.barriers, checks.unwritten] = waived.map(|is_waived| !is_waived);
         let needs_cooperative = code.build.needs_cooperative(name, params);
         Ok(Self {
             name,
@@ -218,7 +218,7 @@ impl Rig {
             Launch::new(self.name, grid.blocks.map(narrow), grid.threads.map(narrow), &arguments);
         (launch.shared, launch.variables) = (narrow(grid.shared), &addresses);
         launch.memory = Some(&memory);
-        launch.checks = self.checks;
+        (launch.checks, launch.is_cooperative) = (self.checks, grid.mode.is_cooperative);
         launch.checks.instruction_limit = limit;
         self.kernel.run(&launch, &mut String::new())
     }

@@ -52,7 +52,7 @@ struct Tally {
 pub fn test_safe_fn(
     title: &str,
     (module, name, params): (&'static Module, &'static str, &'static [Param]),
-    waived: [bool; 2],
+    waived: [bool; 3],
     body: Body,
 ) {
     let mut subject = match Rig::new(module, name, params, waived) {

@@ -42,7 +42,7 @@ impl Tests {
             ::core::result::Result::Ok(())
         };
 
-        let (table, [races, barriers]) = (launcher.table(), kernel.unchecked);
+        let (table, [races, barriers, unwritten]) = (launcher.table(), kernel.unchecked);
         let (label, names) = (kernel.name.unraw(), kernel.type_params());
         let instances = kernel.instances.iter().map(|Instance { types, symbol }| {
             let title = match &types[..] {
@@ -51,7 +51,7 @@ impl Tests {
             };
             quote! {{
                 #(type #names = #types;)*
-                #krate::__private::test_safe_fn(#title, (&#module, #symbol, const { #table }), [#races, #barriers], |#trial| { #body });
+                #krate::__private::test_safe_fn(#title, (&#module, #symbol, const { #table }), [#races, #barriers, #unwritten], |#trial| { #body });
             }}
         });
 
