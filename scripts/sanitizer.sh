@@ -28,7 +28,7 @@ nvcc main.cpp -o main
 judge() {
     local tool log verdicts=()
     for tool in memcheck racecheck initcheck synccheck; do
-        log=$(timeout 60 compute-sanitizer --tool "$tool" ./main "$1" 2>&1 || true)
+        log=$(timeout 60 compute-sanitizer --tool "$tool" --padding 256 ./main "$1" 2>&1 || true)
         # A fault stops every tool, and is memcheck's to report.
         if [[ $log != *SUMMARY* ]]; then
             verdicts+=("$tool:failed")

@@ -135,7 +135,7 @@ KERNEL(wide_load) {
     scratch[I] = x[I];
     __shared__ __align__(8) float s[128];
     s[2 * T] = scratch[I];
-    float used, unused;
+    [[maybe_unused]] float used, unused;
     asm volatile("ld.v2.f32 {%0, %1}, [%2];" : "=f"(used), "=f"(unused) : "l"(s + 2 * T) : "memory");
     y[I] = used;
 }

@@ -136,6 +136,8 @@ fn small_buffers_do_not_hold_large_ones_memory() -> Outcome {
 }
 
 fn a_drop_does_not_make_its_stream_wait_for_another() -> Outcome {
+    // The variables of a kernel's code would stay.
+    sim::set_compare_host_bodies(false);
     let consumers = [second().new_stream()?.into_any(), first().new_stream()?.into_any()];
     for (consumer, len) in
         consumers.iter().flat_map(|consumer| [(consumer, 4), (consumer, 4 * MIB)])

@@ -26,7 +26,7 @@ cases![
     a_device_without_a_pool_works,
     without_a_pool: PROGRAM,
     a_simulated_device_without_pools_works: SIM,
-    fresh_simulated_memory_is_poisoned: SIM,
+    reused_simulated_memory_is_unwritten: SIM,
     the_simulator_has_a_memory_limit: SIM,
 ];
 
@@ -272,11 +272,11 @@ fn a_simulated_device_without_pools_works() -> Outcome {
     outcome
 }
 
-fn fresh_simulated_memory_is_poisoned() -> Outcome {
+fn reused_simulated_memory_is_unwritten() -> Outcome {
     first().run(|gpu| {
         drop(gpu.zeros::<f32>(4)?);
         gpu.synchronize()?;
-        assert!(gpu.download(&gpu.scratch::<f32>(4)?)?.iter().all(|x| x.is_nan()));
+        refused(gpu.download(&gpu.scratch::<f32>(4)?), ErrorKind::DeviceLost, &["never written"]);
         Ok(())
     })
 }

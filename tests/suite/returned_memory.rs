@@ -63,7 +63,7 @@ fn dropped_graphs_stay_within_the_limit() -> Outcome {
         let (mut y, size) = (gpu.zeros::<u8>(16)?, gpu.pool_limit() / 8);
         for _ in 0..40 {
             let mut graph = gpu.capture(|gpu| gpu.copy(&gpu.scratch(size)?.slice(..16), &mut y))?;
-            gpu.replay(&mut graph).and(gpu.download(&y))?;
+            gpu.replay(&mut graph).and(gpu.synchronize())?;
             assert!(gpu.memory_use()?.cached <= gpu.pool_limit());
         }
         Ok(())

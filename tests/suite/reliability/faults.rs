@@ -91,6 +91,8 @@ fn fail_one_call() -> Outcome {
     affinity_core::set_copy_threads(1);
     let is_staging = std::env::var(STAGING)? == "true";
     let workload = if is_staging { staged_copies } else { workload };
+    // With a kernel's code, a graph loads a second form of it, and rightly does without if that fails.
+    sim::set_compare_host_bodies(false);
     sim::set_current(Some(3));
 
     let (ended, calls) = sim::fail_call(index, || catch_unwind(workload));

@@ -66,15 +66,7 @@ fn a_fault_loses_the_device_and_drops_stay_quiet() -> Outcome {
 fn a_fault_on_one_device_spares_another() -> Outcome {
     let mut x = second().run(|gpu| gpu.upload(&[1]))?;
     let copy = first().run(|gpu| fault(gpu).and_then(|()| gpu.fetch(&x)))?;
-    refused(
-        first().run(Device::synchronize),
-        ErrorKind::DeviceLost,
-        &[if std::env::var_os("AFFINITY_COMPARE_HOST_BODIES").is_some() {
-            "`fault`"
-        } else {
-            "the host body of `fault` panicked"
-        }],
-    );
+    refused(first().run(Device::synchronize), ErrorKind::DeviceLost, &["`fault`"]);
     second().run(|gpu| {
         refused(gpu.fetch(&copy), ErrorKind::DeviceLost, &["device 0"]);
         add(gpu, 1, &mut x)?;

@@ -121,14 +121,19 @@ impl Code {
         Ok(Self { ptx, build: Build::new(compiled, capability), variables: BySlot::new() })
     }
 
-    /// The address of each variable on a slot, whose context is current.
+    /// The address of each variable on a slot.
     pub(super) fn variables(&self, slot: &Slot) -> Result<&Vec<u64>> {
         self.variables.get_or_try_init(slot.index, || {
             if self.ptx.variables().len() == 0 {
                 return Ok(Vec::new());
             }
-            create_variables(self.ptx.variables().map(|(_, bytes)| bytes), |index, addresses| {
-                self.ptx.initial_value(index, addresses).map_err(|error| bad_ptx(&error))
+            slot.with(|| {
+                create_variables(
+                    self.ptx.variables().map(|(_, bytes)| bytes),
+                    |index, addresses| {
+                        self.ptx.initial_value(index, addresses).map_err(|error| bad_ptx(&error))
+                    },
+                )
             })
         })
     }

@@ -99,14 +99,13 @@ impl Kernel {
         let (given, mut accesses) = Given::all(args);
         accesses.extend(globals.uses().map(|usage| usage.access()));
         let has_code = || !matches!(self.source.form, Form::Image(_));
-        let launch = queue.slot.with(|| {
-            let wants_code = match compares_host_bodies()? {
-                _ if self.body.is_none() => true,
-                Some(compares) => compares && has_code(),
-                None => has_code() && *self.can_run.get_or_init(|| self.can_run(queue.slot)),
-            };
-            wants_code.then(|| self.interpreted(queue.slot, grid, &given, globals)).transpose()
-        })?;
+        let wants_code = match compares_host_bodies()? {
+            _ if self.body.is_none() => true,
+            Some(compares) => compares && has_code(),
+            None => has_code() && *self.can_run.get_or_init(|| self.can_run(queue.slot)),
+        };
+        let launch =
+            wants_code.then(|| self.interpreted(queue.slot, grid, &given, globals)).transpose()?;
         let effect = if launch.is_some() { Effect::Recorded } else { Effect::Unknown };
         // A host body is handed every variable.
         for found in globals.found.iter().filter(|_| self.body.is_some()) {
@@ -148,7 +147,7 @@ impl Kernel {
         }
     }
 
-    /// Readies a launch of its own code on a slot, whose context is current.
+    /// Readies a launch of its own code on a slot.
     fn interpreted(
         &'static self,
         slot: &Slot,

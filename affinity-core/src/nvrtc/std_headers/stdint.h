@@ -8,7 +8,7 @@ typedef int int32_t, int_least32_t;
 typedef unsigned int uint32_t, uint_least32_t;
 #undef INT64_C
 #undef UINT64_C
-#if defined(AFFINITY_LINUX) && !defined(AFFINITY_LONG_LONG)
+#if defined(__AFFINITY_LINUX) && !defined(AFFINITY_LONG_LONG)
 typedef long int64_t;
 typedef unsigned long uint64_t;
 #define INT64_C(n) n##L
@@ -23,7 +23,7 @@ typedef unsigned long long uint64_t;
 #endif
 typedef int64_t intptr_t, intmax_t, int_least64_t, int_fast64_t;
 typedef uint64_t uintptr_t, uintmax_t, uint_least64_t, uint_fast64_t;
-#ifdef AFFINITY_LINUX
+#ifdef __AFFINITY_LINUX
 typedef long int_fast16_t, int_fast32_t, ssize_t;
 typedef unsigned long uint_fast16_t, uint_fast32_t;
 #else
