@@ -3,9 +3,9 @@
 //!
 //! Ask for it with `AFFINITY_DEVICES=sim:4`, or [`configure`](crate::configure)`("sim:4")`. It is
 //! stricter than hardware: it refuses a resource used under the wrong device or after its free,
-//! reports a missing wait between streams, and fills fresh memory with `0xff` bytes. A kernel runs on an
-//! interpreter that checks its accesses, races and barriers, unless it has a host body to run in its
-//! place. A mistake in the one, or a panic in the other, loses the device, as a fault does on a GPU.
+//! and reports a missing wait between streams or a use of unwritten memory. A kernel runs on an
+//! interpreter that checks its accesses, races and barriers, beside its host body if it has one.
+//! A mistake in the one, or a panic in the other, loses the device, as a fault does on a GPU.
 //!
 //! ```
 //! use affinity_core::{Device, sim};

@@ -1,4 +1,4 @@
-//! A PTX interpreter that checks what a GPU lets pass: bounds, alignment, races and barriers.
+//! A PTX interpreter that checks what a GPU lets pass: bounds, alignment, races, barriers and unwritten memory.
 //!
 //! It runs kernels for the simulator of `affinity-core`, which is what programs depend on. It is a
 //! crate of its own so that a dev build can optimise it:

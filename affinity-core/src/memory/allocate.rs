@@ -24,8 +24,8 @@ impl<const N: usize, S> Device<N, S> {
 
     /// Allocates `len` elements and leaves them as they are, which saves [`zeros`](Self::zeros)' memset.
     ///
-    /// They hold whatever was there before: any bytes are a valid `T`. The simulator fills them with
-    /// `0xff`, so that a test notices a read of an element that was never written.
+    /// They hold whatever was there before: any bytes are a valid `T`. On the simulator, an element that was never
+    /// written loses the device once it decides a kernel's branch or address, or reaches the host.
     ///
     /// ```
     /// # affinity_core::configure("sim:1")?;

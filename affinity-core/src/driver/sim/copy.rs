@@ -68,13 +68,16 @@ fn record_copy(record: &mut Record, sides: [&Side; 2], shape: Shape) -> Result<(
                 };
                 let [first, last] =
                     [part.start, part.end - 1].map(|at| at - from + row as u64 * width);
-                let cause = why
-                    .cause
-                    .as_deref()
-                    .unwrap_or("Nothing has written it since its buffer was made");
+                let cause = match &why.cause {
+                    None => "Nothing has written it since its buffer was made. Write all of a `scratch` buffer before it is \
+                             read, or make the buffer with `zeros`".to_owned(),
+                    Some(cause) => format!(
+                        "{cause}. Write the value before it is read, or if a kernel means to read it, mark its \
+                         declaration `#[unchecked(unwritten)]`"
+                    ),
+                };
                 return Err(format!(
-                    "{UNWRITTEN}, in bytes {first} to {last} of a copy of {}. {cause}. Write \
-                     all of a `scratch` buffer before it is read, or make the buffer with `zeros`",
+                    "{UNWRITTEN}, in bytes {first} to {last} of a copy of {}. {cause}",
                     shape.bytes()
                 ));
             }
