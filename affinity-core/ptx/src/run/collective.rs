@@ -178,7 +178,7 @@ impl<'a> Running<'_, 'a> {
         for &(&Collective { to, from: [_, b, c], .. }, mask) in
             parts.iter().filter(|_| exchange != Exchange::Sync)
         {
-            for &to in to.iter() {
+            for &to in &to {
                 rows[to as usize].marked &= !mask;
             }
             for lane in lanes(mask) {

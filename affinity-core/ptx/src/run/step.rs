@@ -138,7 +138,7 @@ impl Running<'_, '_> {
         };
         for lane in lanes(marked) {
             let cause = self.mark(predicate, lane).cause | COMPUTED;
-            for &(to, width) in results.iter() {
+            for &(to, width) in &results {
                 self.set_mark(to, lane, Mark { bits: u64::MAX >> (64 - width), cause });
             }
         }

@@ -51,7 +51,9 @@ fn allowed(form: &Form, operand: f64, result: f64, unit: f64) -> f64 {
     let relative = |power: f64| result.abs() * power.exp2();
     match (form.text.split('.').next().unwrap(), form.result().trim_end_matches("x2")) {
         // The manual gives none for these. All terms are positive, so the result is the sum of their magnitudes.
-        ("mma" | "wmma", _) if form.text.ends_with(".f16") => relative(-10.0),
+        ("mma" | "wmma", _) if form.text.contains(".f16.f16") && !form.text.contains("f32") => {
+            relative(-10.0)
+        }
         ("mma" | "wmma", _) => relative(-21.0),
         ("sin" | "cos", _) if operand.abs() <= std::f64::consts::TAU => (-20.5_f64).exp2(),
         ("sin" | "cos", _) if operand.abs() <= 50.0 * std::f64::consts::TAU => (-14.7_f64).exp2(),
