@@ -16,6 +16,9 @@ cases![
     a_host_body_passes_it_on: SIM,
     a_library_passes_it_on: SIM,
     a_collective_passes_it_on: SIM,
+    numbers_have_no_padding: SIM,
+    a_dot_product_returns_none_of_it: SIM,
+    a_kernel_may_be_let_differ_from_its_body: SIM,
     a_kernel_is_named_unless_it_has_the_waiver: SIM,
 ];
 
@@ -30,6 +33,23 @@ unsafe extern "C" {
     #[requires(x.len() == y.len())]
     #[grid(Grid::new(y.len(), 1))]
     safe fn copy_anything(x: &[f32], y: &mut [f32], bias: Option<&[f32]>);
+
+    #[link_name = "copy"]
+    #[unchecked(body)]
+    #[requires(x.len() == y.len())]
+    #[grid(Grid::new(y.len(), 1))]
+    safe fn copy_or_clear(x: &[f32], y: &mut [f32], bias: Option<&[f32]>) {
+        y.fill(0.0);
+    }
+}
+
+#[kernels(
+    ptx = ".version 8.0\n.entry first_of_four(.param .u64 y) { .reg .b64 p; ld.param.u64 p, [y]; st.f32 [p], 1.0; }"
+)]
+unsafe extern "C" {
+    #[requires(y.len() == 1)]
+    #[grid(Grid::new(1, 1))]
+    safe fn first_of_four(y: &mut [[f32; 4]]);
 }
 
 #[kernels(image = include_bytes!("../kernels/increment.fatbin"))]
@@ -135,6 +155,34 @@ fn a_kernel_is_named_unless_it_has_the_waiver() -> Outcome {
         assert_eq!(gpu.download(&y)?[3], 2.0);
         copy(gpu, &x, &mut y, None)?;
         reaches_the_host(gpu.download(&y), &["kernel `copy`", "`x`", "mistakes.cu:5"]);
+        Ok(())
+    })
+}
+
+fn numbers_have_no_padding() -> Outcome {
+    first().run(|gpu| {
+        let mut y = gpu.scratch(1)?;
+        first_of_four(gpu, &mut y)?;
+        reaches_the_host(gpu.download(&y).map(Vec::into_flattened), &["bytes 4 to 15"]);
+        Ok(())
+    })
+}
+
+fn a_dot_product_returns_none_of_it() -> Outcome {
+    first().run(|gpu| {
+        let (x, blas) = (with_a_gap(gpu)?, gpu.blas()?);
+        assert_eq!(blas.dot(&x.slice(..2), &x.slice(..2))?, 2.0);
+        reaches_the_host(blas.dot(&x, &x).map(|sum| vec![sum]), &["`dot`"]);
+        Ok(())
+    })
+}
+
+fn a_kernel_may_be_let_differ_from_its_body() -> Outcome {
+    affinity_core::sim::set_compare_host_bodies(true);
+    first().run(|gpu| {
+        let mut y = gpu.scratch(1)?;
+        copy_or_clear(gpu, &gpu.upload(&[3.0])?, &mut y, None)?;
+        assert_eq!(gpu.download(&y)?, [3.0]);
         Ok(())
     })
 }

@@ -26,7 +26,7 @@ pub(crate) enum Effect {
     /// Its results have to tell.
     Unknown,
     /// The same, and it may be run twice for that.
-    #[cfg_attr(not(feature = "_library"), expect(dead_code))]
+    #[allow(dead_code, reason = "only libraries have it")]
     Repeatable,
     /// The same, and it may have got unwritten bytes from elsewhere.
     Received,
@@ -179,19 +179,26 @@ impl<'a> HostMemory<'a> {
                         .get(&index)
                         .is_some_and(|other| other[at..at + 4] != bytes[at..at + 4])
                 };
-                record.borrow_mut().rescan(access.address, bytes, differs, (&why, reads_any));
+                record.borrow_mut().rescan(
+                    access.address,
+                    bytes,
+                    differs,
+                    (&why, reads_any || effect == Effect::Repeatable),
+                );
             }
         });
     }
 
     /// Lends the accesses to a host body, whose slices end with the call.
     pub(crate) fn lend(&mut self, body: impl FnOnce(&mut HostMemory<'_>)) {
-        body(&mut HostMemory {
+        let mut lent = HostMemory {
             ranges: self.ranges.clone(),
             memory: PhantomData,
             allocations: None,
             fault: None,
-        });
+        };
+        body(&mut lent);
+        self.fault = self.fault.take().or(lent.fault);
     }
 
     /// Takes over the accesses that have not been handed out.

@@ -12,6 +12,9 @@ pub(crate) use affinity_ptx::{Parts, Unwritten};
 pub(crate) const FIRST_ADDRESS: u64 = 1 << 60;
 pub(crate) const PATTERN: [u8; 4] = [0xf5, 0x7f, 0xf5, 0x7f];
 
+/// How the one fault begins that is not a kernel's.
+pub(crate) const UNWRITTEN: &str = "a value that was never written reaches the host";
+
 /// Each part by its start, with its end.
 #[derive(Default)]
 pub(crate) struct Record(BTreeMap<u64, (u64, Unwritten)>);

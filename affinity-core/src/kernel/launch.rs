@@ -62,9 +62,9 @@ impl Kernel {
         self
     }
 
-    /// The same kernel, with the simulator's checks of races, barriers or unwritten memory left out.
+    /// The same kernel, with the simulator's checks of races, barriers, unwritten memory or the host body left out.
     #[must_use]
-    pub const fn waiving(mut self, checks: [bool; 3]) -> Self {
+    pub const fn waiving(mut self, checks: [bool; 4]) -> Self {
         self.simulated.waive(checks);
         self
     }

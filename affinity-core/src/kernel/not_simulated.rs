@@ -86,7 +86,7 @@ impl Kernel {
         Self
     }
 
-    pub(super) const fn waive(&mut self, _: [bool; 3]) {}
+    pub(super) const fn waive(&mut self, _: [bool; 4]) {}
 
     pub(super) fn build(&self, _: &Slot) -> Option<&Build> {
         None

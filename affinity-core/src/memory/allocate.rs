@@ -49,10 +49,12 @@ impl<const N: usize, S> Device<N, S> {
         let resource = buffer.region().resource();
         if let Release::Temporary(place) = &resource.release {
             place.may_hold_state(resource);
-            // In `graphed` it has an earlier buffer's memory.
-            if let Some(word) = place.number().and_then(|_| resource.slot.driver.unwritten_word()) {
-                self.mark_unwritten(&mut buffer, word)?;
-            }
+        }
+        // In `graphed` it may have an earlier buffer's memory.
+        if self.queue().is_listing_here()
+            && let Some(word) = resource.slot.driver.unwritten_word()
+        {
+            self.mark_unwritten(&mut buffer, word)?;
         }
         Ok(buffer)
     }

@@ -40,8 +40,8 @@ pub struct Kernel {
     pub is_large: bool,
     /// Whether the load must compare the elements behind some pointer, as the source does not settle their size.
     pub has_open_elements: bool,
-    /// Whether `#[unchecked(..)]` waives the simulator's checks of races, of barriers and of unwritten memory.
-    pub unchecked: [bool; 3],
+    /// Whether `#[unchecked(..)]` waives the simulator's checks of races, of barriers, of unwritten memory and of the host body.
+    pub unchecked: [bool; 4],
     pub params: Vec<Param>,
     pub close_paren: Span,
     /// What a launcher returns, and whether only zero is success.

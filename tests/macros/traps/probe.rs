@@ -9,6 +9,8 @@ use affinity_core::{Device, current_device};
 
 pub fn simulate() {
     affinity_core::configure("sim:4").unwrap();
+    // The sources here hold only names.
+    affinity_core::sim::set_compare_host_bodies(false);
 }
 
 pub fn device<const N: usize>() -> &'static Device<N> {

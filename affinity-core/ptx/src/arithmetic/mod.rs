@@ -65,6 +65,8 @@ pub(crate) enum Spread {
     Comparison,
     /// All in the same half of 32 bits.
     Halves,
+    /// All in the upper of two parts this wide with the first operand, and in the lower with the second.
+    Packed(u8),
     /// All, with any of this many low bits of an operand.
     Whole(u8),
 }

@@ -78,6 +78,9 @@ impl<'a> Written<'a> {
         let (is_float, has) = (self.has_float_type(), |word| self.modifiers.contains(&word));
         let is_pair = |ty: &Type| matches!(ty, Type::Pair(_)) && ty.bits() == 32;
         match (self.name, &types[..]) {
+            ("cvt", [pair @ Type::Pair(_), Type::Float(_)]) => {
+                Spread::Packed(pair.bits() as u8 / 2)
+            }
             ("cvt", [_, source, ..]) if is_float || has("sat") => {
                 Spread::Whole(source.bits() as u8)
             }

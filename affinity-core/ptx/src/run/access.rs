@@ -255,12 +255,16 @@ impl<'a> Running<'_, 'a> {
             && (is_blocks_own || self.machine.time.has_block_fence(earlier))
         {
             "A block's own fence or atomic orders nothing between blocks, so use `__threadfence()` and the atomics with no `_block`"
+        } else if u64::from(earlier.block) != self.block.number
+            && self.machine.time.has_fence(earlier, crate::code::Scope::Device)
+        {
+            "To hand data to another block, write it, then call `__threadfence()`, and `__syncthreads()` if other warps wrote too, and only then set the flag"
         } else if u64::from(earlier.block) != self.block.number {
             "Blocks run in any order, so give each its own elements, or use atomics"
         } else if launch.threads.iter().product::<u32>() as usize <= WARP {
             "Give each thread its own elements, use atomics, or put `__syncwarp()` between the two"
         } else {
-            "Give each thread its own elements, use atomics, or put `__syncthreads()` between the two"
+            "Give each thread its own elements, use atomics, or put `__syncthreads()` between the two, after any wait for a `cp.async`"
         };
         self.fault(request.path.pc, lane, format!("has a race when it {verb} {what}"))
             .and(format_args!(

@@ -113,13 +113,15 @@ pub(super) struct Time {
     pub(super) now: u32,
     /// When each block last had a fence that holds for itself, and one that holds for all.
     fences: HashMap<u32, [u32; 2]>,
+    /// For each block and each of its warps, up to when its accesses came before a fence for all and then a flag.
+    published: HashMap<u32, [u32; WARP]>,
     /// How often each block has come to the grid's barrier, and when it did the last two times, by their parity.
     arrivals: HashMap<u32, (usize, [u32; 2])>,
 }
 
 impl Time {
     pub(super) fn new() -> Self {
-        Self { now: 1, fences: HashMap::new(), arrivals: HashMap::new() }
+        Self { now: 1, fences: HashMap::new(), published: HashMap::new(), arrivals: HashMap::new() }
     }
 
     /// Ends the present moment, and gives it. Once time runs out, everything counts as ordered.
@@ -134,7 +136,28 @@ impl Time {
         self.fences.entry(block).or_default()[..=scope as usize].fill(time);
     }
 
-    fn has_fence(&self, earlier: Record, scope: Scope) -> bool {
+    /// A warp makes an atomic or volatile write, which other blocks may take for a flag.
+    #[inline]
+    pub(super) fn publish(&mut self, block: u32, warp: usize, order: &Order) {
+        let Some(&[_, fence]) = self.fences.get(&block) else { return };
+        let published = self.published.entry(block).or_default();
+        for (other, until) in published.iter_mut().enumerate().take(order.lanes.len()) {
+            let seen = if other == warp {
+                fence
+            } else {
+                order.warps.until(warp, other).max(order.polled[warp][0])
+            };
+            *until = fence.min(seen).max(*until);
+        }
+    }
+
+    fn is_published(&self, earlier: Record) -> bool {
+        self.published
+            .get(&earlier.block)
+            .is_some_and(|until| until[earlier.thread() / WARP] >= earlier.time)
+    }
+
+    pub(super) fn has_fence(&self, earlier: Record, scope: Scope) -> bool {
         self.fences.get(&earlier.block).is_some_and(|fences| fences[scope as usize] >= earlier.time)
     }
 
@@ -176,6 +199,10 @@ impl Seen {
             seen[member] = time;
         }
         lanes(waiters).for_each(|waiter| self.pairs[waiter] = seen);
+    }
+
+    fn until(&self, viewer: usize, other: usize) -> u32 {
+        self.pairs.get(viewer).map_or(0, |seen| seen[other]).max(self.by_all)
     }
 
     #[inline]
@@ -239,7 +266,10 @@ impl Order {
         let scope = if earlier.block == later.block { Scope::Block } else { Scope::Device };
         is_seen
             || self.polled[own / WARP][scope as usize] > earlier.time
-                && time.has_fence(earlier, scope)
+                && match scope {
+                    Scope::Block => time.has_fence(earlier, scope),
+                    Scope::Device => time.is_published(earlier),
+                }
             || !time.arrivals.is_empty() && time.is_before_barrier(earlier, later.block)
     }
 }

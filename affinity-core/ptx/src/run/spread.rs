@@ -51,6 +51,10 @@ pub(super) fn through(
         Spread::Halves => {
             all_if(any & 0xffff != 0) & 0xffff | all_if(any >> 16 & 0xffff != 0) << 16
         }
+        Spread::Packed(width) => {
+            let [upper, lower] = [0, 1].map(|operand| all_if(bits[operand] != 0) >> (64 - width));
+            upper << width | lower
+        }
         Spread::Whole(low) => all_if(any << (64 - low) != 0),
     };
     Mark { bits, cause: cause | COMPUTED }

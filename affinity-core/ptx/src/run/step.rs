@@ -9,7 +9,7 @@ use crate::types::{Register, WARP, lanes};
 
 /// How far the clock goes for each instruction. It is fast, so that a kernel that waits for it ends soon.
 const TICK: u64 = 1024;
-const BRANCH: &str = "a branch";
+const BRANCH: &str = "a branch, which may be inside a math function or a division";
 
 /// Why a warp lets the others run.
 pub(super) enum Pause {

@@ -35,6 +35,14 @@ impl Running<'_, '_> {
         }
     }
 
+    fn publish(&mut self) {
+        self.machine.time.publish(
+            self.block.number as u32,
+            self.warp.first_thread / WARP,
+            &self.block.order,
+        );
+    }
+
     pub(super) fn load(&mut self, transfer: &Transfer, path: Path) -> Outcome {
         self.must_be_written(transfer.address.base, path, ADDRESS)?;
         match transfer.ty.bytes() {
@@ -83,6 +91,9 @@ impl Running<'_, '_> {
     pub(super) fn store(&mut self, transfer: &Transfer, path: Path) -> Outcome {
         self.must_be_written(transfer.address.base, path, ADDRESS)?;
         self.block.idleness.has_written |= transfer.address.space != Space::Parameter;
+        if transfer.strength != Strength::Plain {
+            self.publish();
+        }
         match transfer.ty.bytes() {
             1 => self.store_of::<1>(transfer, path),
             2 => self.store_of::<2>(transfer, path),
@@ -122,6 +133,7 @@ impl Running<'_, '_> {
         self.must_be_written(address.base, path, ADDRESS)?;
         let (request, addresses) = self.request(address, path, mode.ty.bytes(), true, strength);
         let mut has_changed = false;
+        self.publish();
         self.visit(&Request { reads: true, ..request }, &addresses, &mut |mut group, rows| {
             let mode = Mode { ftz: mode.ftz && !group.is_shared, ..mode };
             for lane in lanes(group.mask) {

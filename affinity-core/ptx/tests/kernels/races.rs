@@ -195,3 +195,19 @@ fn a_fence_and_an_atomic_hold_in_their_scope() {
     grid(2, 1).fails(&handed_over("cta", "gpu"), &["race"]);
     grid(2, 1).fails(&handed_over("gpu", "cta"), &["race"]);
 }
+
+#[test]
+fn a_flag_must_come_after_the_fence_and_the_other_warps_writes() {
+    let last_block = |before: &str, after: &str| {
+        format!(
+            "setp.eq.u32 q, t, 63; @q st.u32 [yi], 5; {before} setp.ne.u32 q, t, 0; @q bra end;
+            atom.add.u32 a, [y], 1; {after} setp.eq.u32 p, a, 1; @p ld.u32 b, [y+252]; @p st.u32 [y+4], b; end:"
+        )
+    };
+    let results =
+        |i| [(0, 2), (1, 5), (63, 5), (127, 5)].iter().find(|at| at.0 == i).map_or(0, |at| at.1);
+    grid(2, 64).gives(&last_block("membar.gl; bar.sync 0;", ""), results);
+    grid(2, 64).gives(&last_block("bar.sync 0; membar.gl;", ""), results);
+    grid(2, 64).fails(&last_block("membar.gl;", ""), &["race", "only then set the flag"]);
+    grid(2, 64).fails(&last_block("bar.sync 0;", "membar.gl;"), &["race"]);
+}

@@ -47,3 +47,14 @@ fn a_tensor_core_has_the_other_checks() {
     grid(1, 32).fails(&load("s+8"), &["multiple of 16"]);
     grid(1, 16).fails(&load("s"), &["32 lanes"]);
 }
+
+#[test]
+fn each_half_of_a_packed_conversion_has_its_own_marks() {
+    let body = |mask: u32| {
+        format!(
+            "{LOAD} cvt.rn.f16x2.f32 b, a, 1.0; and.b32 b, b, {mask}; setp.eq.u32 p, b, 0; @p bra end; st.u32 [yi], b; end:"
+        )
+    };
+    grid(1, 1).starts(&body(0xffff), &[0x3c00]);
+    grid(1, 1).fails(&body(0xffff_0000), &["branch"]);
+}

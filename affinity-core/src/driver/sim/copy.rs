@@ -6,11 +6,9 @@ use crate::Result;
 use crate::driver::Access;
 use crate::driver::host::{Effect, HostWork};
 use crate::driver::shape::Shape;
-use crate::driver::unwritten::{FIRST_ADDRESS, Record};
+use crate::driver::unwritten::{FIRST_ADDRESS, Record, UNWRITTEN};
 use crate::driver::{DeviceCopy, Place, RawStream};
 
-/// How the one fault begins that is not a kernel's.
-pub(super) const UNWRITTEN: &str = "a value that was never written reaches the host";
 pub(super) const MAX_PITCH: usize = (1 << 31) - 1;
 
 /// One side of a copy, as the work finds it when it runs.

@@ -53,7 +53,7 @@ impl Driver for Sim {
 
     /// The simulator says which kernel, and where.
     fn word_fault(&self, why: &str) -> String {
-        if why.starts_with(super::copy::UNWRITTEN) {
+        if why.starts_with(crate::driver::unwritten::UNWRITTEN) {
             why.to_owned()
         } else {
             format!("a kernel faulted: {why}")

@@ -17,6 +17,15 @@ fn floats(data: &str, bytes: &[u8]) -> Option<(Vec<f64>, f64)> {
     })
 }
 
+/// Whether a type of this name is a number or an array of numbers.
+pub(super) fn is_numbers(data: &str) -> bool {
+    let bits = data
+        .trim_start_matches('[')
+        .strip_prefix(['i', 'u'])
+        .and_then(|rest| rest.split(';').next());
+    floats(data, &[]).is_some() || matches!(bits, Some("8" | "16" | "32" | "64" | "size"))
+}
+
 fn shown(data: &str, bytes: &[u8]) -> String {
     let unsigned = bytes.iter().rev().fold(0_u128, |number, &byte| number << 8 | u128::from(byte));
     match (floats(data, bytes), data) {
@@ -50,15 +59,17 @@ pub(super) fn describe(
             (0..count).filter(|&index| element(kernel, index) != element(body, index)).collect()
         }
         Some(((ours, _), (theirs, tolerance))) => {
+            // A mask's stand-in for infinity says nothing of the other numbers.
+            let sentinel = if data.contains("f16") && !data.contains("bf16") { 6e4 } else { 1e30 };
             let largest = theirs
                 .iter()
-                .filter(|value| value.is_finite())
+                .filter(|value| value.abs() < sentinel)
                 .fold(0.0, |most, value| value.abs().max(most));
             let is_close = |at: usize| {
                 let (a, b) = (ours[at], theirs[at]);
                 a.to_bits() == b.to_bits()
                     || a.is_nan() && b.is_nan()
-                    || (a - b).abs() <= tolerance * largest
+                    || b.is_finite() && (a - b).abs() <= tolerance * largest.max(b.abs())
             };
             let each = ours.len() / count;
             (0..count).filter(|index| !(index * each..(index + 1) * each).all(is_close)).collect()
@@ -90,6 +101,10 @@ mod tests {
         ));
         assert!(
             floats([f32::NAN, 0.0, f32::NAN]).unwrap().contains("gives NaN and the host body 100")
+        );
+        let masked = |x: f32| [x, f32::MIN];
+        assert!(
+            describe(("y", "f32", 4), cast_slice(&masked(5.0)), cast_slice(&masked(1.0))).is_some()
         );
         let integers =
             describe(("y", "i16", 2), cast_slice(&[9000_i16, -2]), cast_slice(&[9000_i16, -1]));

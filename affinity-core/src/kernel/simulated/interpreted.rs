@@ -76,13 +76,30 @@ impl Launch {
         launch.is_cooperative = grid.mode.is_cooperative;
         let outcome = self.kernel.run(&launch, &mut output);
         print!("{output}");
+        // Only a struct has padding.
+        for given in given.iter().filter(|given| {
+            given.field.is_none() && difference::is_numbers(params[given.param].data())
+        }) {
+            let Some((access, _)) = given.buffer.filter(|(access, _)| access.write) else {
+                continue;
+            };
+            let (mut record, range) = (
+                memory.unwritten().borrow_mut(),
+                access.address..access.address + access.bytes as u64,
+            );
+            let mut parts = record.get(range.clone());
+            for (_, why) in &mut parts {
+                why.is_padding = false;
+            }
+            record.set(range, parts);
+        }
         outcome.map_err(|fault| {
             let advice = match fault.check() {
                 Some(Check::Races) => ". If the race is meant, mark the declaration `#[unchecked(races)]`",
                 Some(Check::Barriers) => ". If that is meant, mark the declaration `#[unchecked(barriers)]`",
                 Some(Check::Unwritten) => ". Write it first, or if that is meant, mark the declaration `#[unchecked(unwritten)]`",
                 Some(Check::InstructionLimit) => {
-                    ". If it does end, raise the limit with AFFINITY_INSTRUCTION_LIMIT or `sim::set_instruction_limit`"
+                    ". Its threads may be waiting for each other, at `grid.sync()` or in a loop, and at most 132 blocks run at once. If it does end, raise the limit with AFFINITY_INSTRUCTION_LIMIT or `sim::set_instruction_limit`"
                 }
                 _ => "",
             };
@@ -127,7 +144,7 @@ impl Launch {
         let found =
             each.find_map(|(&output, (kernel, body))| difference::describe(output?, kernel, body));
         found.map_or(Ok(()), |found| {
-            Err(format!("kernel `{}` differs from its host body {found}", self.name))
+            Err(format!("kernel `{}` differs from its host body {found}. If they may differ, as in the order of atomics, in a workspace or in a long sum, mark the declaration `#[unchecked(body)]`", self.name))
         })
     }
 }

@@ -55,6 +55,8 @@ pub(in crate::kernel) struct Kernel {
     decoded: OnceCell<affinity_ptx::Kernel>,
     can_run: OnceCell<bool>,
     checks: Checks,
+    /// Whether its results need not be its host body's.
+    may_differ: bool,
 }
 
 impl Kernel {
@@ -74,10 +76,12 @@ impl Kernel {
             decoded: OnceCell::new(),
             can_run: OnceCell::new(),
             checks: Checks::ALL,
+            may_differ: false,
         }
     }
 
-    pub(in crate::kernel) const fn waive(&mut self, [races, barriers, unwritten]: [bool; 3]) {
+    pub(in crate::kernel) const fn waive(&mut self, [races, barriers, unwritten, body]: [bool; 4]) {
+        self.may_differ = body;
         (self.checks.races, self.checks.barriers, self.checks.unwritten) =
             (!races, !barriers, !unwritten);
     }
@@ -117,10 +121,10 @@ impl Kernel {
                 move |memory: &mut HostMemory<'_>| body(&mut HostArgs::new(given, memory.rest()))
             });
             match (&launch, body) {
-                (Some(launch), Some(body)) => {
+                (Some(launch), Some(body)) if !self.may_differ => {
                     memory.fault = launch.compare(given, memory, body).err();
                 }
-                (Some(launch), None) => {
+                (Some(launch), _) => {
                     memory.fault = launch.run(given, &memory.for_kernel()).err();
                 }
                 (None, body) => body.into_iter().for_each(|body| body(memory)),
@@ -131,6 +135,10 @@ impl Kernel {
 
     /// False without NVRTC or its headers, and for code that the interpreter lacks. Any other mistake is to be reported.
     fn can_run(&self, slot: &Slot) -> bool {
+        // Miri cannot look for a library.
+        if cfg!(miri) {
+            return false;
+        }
         match self.module.code(self.source, slot) {
             Ok(code) => {
                 let symbol = code.build.symbol(self.name, self.params, || Ok(Vec::new()));

@@ -60,13 +60,8 @@
 //! ```
 
 mod device_pool;
-#[cfg(any(
-    feature = "cublas",
-    feature = "cublaslt",
-    feature = "cudnn",
-    feature = "cufft",
-    feature = "cusparse"
-))]
+#[cfg(feature = "_library")]
+#[allow(dead_code, reason = "the calls of cuSOLVER and cuRAND are never listed")]
 mod listed;
 pub(super) mod tracked;
 

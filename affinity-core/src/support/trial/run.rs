@@ -43,7 +43,7 @@ struct Tally {
     unmet: Option<(usize, String)>,
 }
 
-/// Tries one instance of a `safe fn`, which messages call `title`. `waived` are the checks of races and of barriers.
+/// Tries one instance of a `safe fn`, which messages call `title`. `waived` are the checks of races, of barriers and of unwritten memory.
 ///
 /// # Panics
 ///

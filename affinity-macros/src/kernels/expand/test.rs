@@ -42,7 +42,7 @@ impl Tests {
             ::core::result::Result::Ok(())
         };
 
-        let (table, [races, barriers, unwritten]) = (launcher.table(), kernel.unchecked);
+        let (table, [races, barriers, unwritten, _]) = (launcher.table(), kernel.unchecked);
         let (label, names) = (kernel.name.unraw(), kernel.type_params());
         let instances = kernel.instances.iter().map(|Instance { types, symbol }| {
             let title = match &types[..] {

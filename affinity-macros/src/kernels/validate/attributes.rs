@@ -45,19 +45,19 @@ pub fn symbol(attrs: &mut Vec<Attribute>, name: &Ident, faults: &mut Faults) -> 
         .unwrap_or_else(|| literal::at(&name.unraw().to_string(), name))
 }
 
-/// What an item's `#[unchecked(..)]` waives, and whether it names `races`, `barriers` and `unwritten`, if it `is_kernel`.
+/// What an item's `#[unchecked(..)]` waives, and whether it names `races`, `barriers`, `unwritten` and `body`, if it `is_kernel`.
 pub fn waived(
     attrs: &mut Vec<Attribute>,
     is_kernel: bool,
     faults: &mut Faults,
-) -> (Waived, [bool; 3]) {
+) -> (Waived, [bool; 4]) {
     let usage = if is_kernel {
         "name the check to leave out: `#[unchecked(const)]`, `sign`, `name` or `type` for all parameters, or the \
-         simulator's `races`, `barriers` or `unwritten`"
+         simulator's `races`, `barriers`, `unwritten` or `body`"
     } else {
         "name the check to leave out: `#[unchecked(const)]`, `sign`, `name` or `type`"
     };
-    let (mut waived, mut simulated) = (Waived::default(), [false; 3]);
+    let (mut waived, mut simulated) = (Waived::default(), [false; 4]);
     let Some(attr) = take(attrs, "unchecked", faults) else { return (waived, simulated) };
     let words = |input: ParseStream| input.parse_terminated(Ident::parse_any, Token![,]);
     let words = attr.parse_args_with(words).unwrap_or_default();
@@ -73,6 +73,7 @@ pub fn waived(
             "races" if is_kernel => simulated[0] = true,
             "barriers" if is_kernel => simulated[1] = true,
             "unwritten" if is_kernel => simulated[2] = true,
+            "body" if is_kernel => simulated[3] = true,
             _ => faults.at(word, usage),
         }
     }
