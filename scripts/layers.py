@@ -21,7 +21,7 @@ FOLDERS = {"__private": "support"}
 
 # The seam declares the question, and the device map chooses the back end.
 SIMULATOR = re.compile(
-    r"sim\.rs|driver/(mod\.rs|host\.rs|unwritten\.rs|sim/.*)|libraries/(\w+/)?host\.rs|(kernel|nccl)/simulated/.*|registry/map\.rs"
+    r"sim\.rs|driver/(mod\.rs|host\.rs|unwritten\.rs|sim/.*)|libraries/(\w+/)?host\.rs|(kernel|mesh|nccl)/simulated/.*|registry/map\.rs"
 )
 ASKS_FOR_BACK_END = re.compile(r"\bSIM_FEATURE\b|\.host\(\)|\bDriver::host\b|\bSpec::Simulated\b")
 MODULE_DECLARATION = re.compile(r"(#\[[^\]]*\]\s*)+(pub(\([^)]*\))?\s+)?mod\s+\w+;")

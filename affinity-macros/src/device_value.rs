@@ -105,7 +105,7 @@ fn with_device(
         unsafe impl #parameters #root::__private::Tagged for #any #bounds {
             type On<const #device: usize> = #on;
 
-            fn check<const #device: usize>(&self, slot: usize) -> #root::Result<()> {
+            fn check<const #device: usize>(&self, slot: #root::__private::Inspection<'_>) -> #root::Result<()> {
                 const {
                     ::core::assert!(
                         ::core::mem::size_of::<Self>() == ::core::mem::size_of::<#on>()
@@ -131,6 +131,10 @@ fn with_device(
 
             fn on<'a, const #device: usize>(&'a self, gpu: &#root::Device<#device>) -> #root::Result<&'a #on> {
                 #root::__private::retag(::core::slice::from_ref(self), gpu).map(|one| &one[0])
+            }
+
+            fn inspect(&self, slot: #root::__private::Inspection<'_>) -> #root::Result<()> {
+                #root::__private::Tagged::check::<{ #root::ANY }>(self, slot)
             }
         }
     }

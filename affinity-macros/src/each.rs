@@ -42,6 +42,8 @@ fn is_word(expr: &Expr, word: &str) -> bool {
 fn is_literal(expr: &Expr) -> bool {
     match bare(expr) {
         Expr::Unary(unary) => matches!(unary.op, UnOp::Neg(_)) && is_literal(&unary.expr),
+        Expr::Binary(binary) => is_literal(&binary.left) && is_literal(&binary.right),
+        Expr::Paren(inner) => is_literal(&inner.expr),
         other => matches!(other, Expr::Lit(_)) || is_word(other, "None"),
     }
 }
@@ -83,6 +85,17 @@ fn check_form(call: &Expr) -> Result<()> {
     }
 }
 
+/// The function, the method or the struct.
+fn name_of(call: &Expr) -> String {
+    let name = match call {
+        Expr::Call(call) => call.func.to_token_stream(),
+        Expr::MethodCall(call) => call.method.to_token_stream(),
+        Expr::Struct(literal) => literal.path.to_token_stream(),
+        _ => TokenStream::new(),
+    };
+    name.to_string().replace(' ', "")
+}
+
 /// The places in a call that each rank fills with something of its own.
 fn places(call: &mut Expr) -> Vec<&mut Expr> {
     match call {
@@ -103,7 +116,8 @@ fn places(call: &mut Expr) -> Vec<&mut Expr> {
 
 fn generate(root: &TokenStream, mesh: &Expr, mut call: Expr) -> Result<TokenStream> {
     check_form(&call)?;
-    let span = call.span();
+    let (span, name) = (call.span(), format!("`{}` at ", name_of(&call)));
+    let site = quote!(::core::concat!(#name, ::core::file!(), ":", ::core::line!()));
     let private = |span| located(quote!(#root::__private), span);
     let (gpu, spread, on) =
         (local("_gpu", span), local("spread", span), local("mesh", mesh.span()));
@@ -145,7 +159,8 @@ fn generate(root: &TokenStream, mesh: &Expr, mut call: Expr) -> Result<TokenStre
     let results = Ident::new("results", span);
     let whole =
         quote_spanned!(span=> |#results, #on| #private::RankResult::whole(#results, #on, #spread));
-    let each = quote_spanned!(span=> #private::each(#on, #list, |#gpu, #list| #body, #whole));
+    let each =
+        quote_spanned!(span=> #private::each(#on, #site, #list, |#gpu, #list| #body, #whole));
     // A `match` keeps the arguments' temporaries alive.
     Ok(quote! {
         match &#mesh {

@@ -1,6 +1,42 @@
 //! Changing the `N` of a type, where it is only a tag.
 
+use std::any::TypeId;
+use std::cell::RefCell;
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::track::resource::Resource;
+use crate::track::usage::Use;
 use crate::{ANY, Device, Error, Result};
+
+/// The slot that all of a value must be on, and where its buffers are to be listed, if anywhere.
+#[derive(Clone, Copy)]
+pub struct Inspection<'a> {
+    pub(crate) slot: usize,
+    pub(crate) buffers: Option<&'a RefCell<Vec<Listed>>>,
+}
+
+impl Inspection<'_> {
+    #[inline]
+    pub(crate) fn of(slot: usize) -> Self {
+        Self { slot, buffers: None }
+    }
+}
+
+/// A buffer that a value holds.
+#[allow(dead_code, reason = "only a simulated mesh asks")]
+pub struct Listed {
+    pub(crate) resource: Arc<Resource>,
+    pub(crate) range: Range<u64>,
+    pub(crate) element: TypeId,
+}
+
+impl Listed {
+    #[allow(dead_code, reason = "only a simulated mesh asks")]
+    pub(crate) fn read(&self) -> Use<'_> {
+        Use::new(&self.resource, self.range.clone(), false)
+    }
+}
 
 /// A type, written with `ANY`, whose `N` is only a tag.
 ///
@@ -15,13 +51,13 @@ pub unsafe trait Tagged: Sized + 'static {
     /// The same type on device `N`.
     type On<const N: usize>: 'static;
     /// Refuses a value that is not all on `slot`, before it is typed with `N`.
-    fn check<const N: usize>(&self, slot: usize) -> Result<()>;
+    fn check<const N: usize>(&self, slot: Inspection<'_>) -> Result<()>;
 }
 
 /// Forgets the device in a type.
 pub fn erase<V: Tagged, const N: usize>(value: V::On<N>) -> V {
     // Naming it has its checks of the layout compiled.
-    let _: fn(&V, usize) -> Result<()> = V::check::<N>;
+    let _: fn(&V, Inspection<'_>) -> Result<()> = V::check::<N>;
     // SAFETY: `Tagged` promises one layout, every device is an `ANY`, and the original is not dropped.
     unsafe { std::mem::transmute_copy::<V::On<N>, V>(&std::mem::ManuallyDrop::new(value)) }
 }
@@ -31,7 +67,7 @@ pub fn retag<'a, V: Tagged, const N: usize>(
     values: &'a [V],
     gpu: &Device<N>,
 ) -> Result<&'a [V::On<N>]> {
-    values.iter().try_for_each(|value| value.check::<N>(gpu.slot()))?;
+    values.iter().try_for_each(|value| value.check::<N>(Inspection::of(gpu.slot())))?;
     // SAFETY: `Tagged` promises one layout, and each value is on the token's slot.
     Ok(unsafe { std::slice::from_raw_parts(values.as_ptr().cast(), values.len()) })
 }
@@ -47,8 +83,8 @@ pub(crate) fn same_slot(what: &str, have: usize, want: usize) -> Result<()> {
 unsafe impl Tagged for &'static Device<ANY> {
     type On<const N: usize> = &'static Device<N>;
 
-    fn check<const N: usize>(&self, slot: usize) -> Result<()> {
-        same_slot("token", self.slot(), slot)
+    fn check<const N: usize>(&self, slot: Inspection<'_>) -> Result<()> {
+        same_slot("token", self.slot(), slot.slot)
     }
 }
 
@@ -59,7 +95,7 @@ macro_rules! containers {
         unsafe impl<V: Tagged, $($generics)*> Tagged for $any {
             type On<const N: usize> = $on;
 
-            fn check<const N: usize>(&self, slot: usize) -> Result<()> {
+            fn check<const N: usize>(&self, slot: Inspection<'_>) -> Result<()> {
                 const { assert!(size_of::<Self>() == size_of::<$on>()) };
                 self.iter().try_for_each(|value| value.check::<N>(slot))
             }
@@ -73,19 +109,22 @@ containers! {
 }
 
 /// Implements [`Tagged`] and [`DeviceValue`](crate::DeviceValue) for one of our types, given what to call it and
-/// how to find its slot, if it has one yet. A blanket impl of the second would bar the others.
+/// how to find its slot, if it has one yet, and for a buffer the method that lists it. A blanket impl of the second would bar the others.
 macro_rules! tagged {
-    (unsafe [$($generics:tt)*] $any:ty, $on:ty, $what:literal, |$value:ident| $slot:expr) => {
+    (unsafe [$($generics:tt)*] $any:ty, $on:ty, $what:literal, |$value:ident| $slot:expr $(, $list:ident)?) => {
         // SAFETY: whoever wrote `unsafe` has said why the layout is the same for every `N`.
         #[diagnostic::do_not_recommend]
         unsafe impl<$($generics)*> $crate::device::tagged::Tagged for $any {
             type On<const N: usize> = $on;
 
             #[inline]
-            fn check<const N: usize>(&self, slot: usize) -> $crate::Result<()> {
+            fn check<const N: usize>(&self, slot: $crate::device::tagged::Inspection<'_>) -> $crate::Result<()> {
                 let $value = self;
                 let have: Option<usize> = $slot.into();
-                $crate::device::tagged::same_slot($what, have.unwrap_or(slot), slot)
+                $(if let Some(buffers) = slot.buffers {
+                    buffers.borrow_mut().extend(self.$list());
+                })?
+                $crate::device::tagged::same_slot($what, have.unwrap_or(slot.slot), slot.slot)
             }
         }
 
@@ -99,6 +138,10 @@ macro_rules! tagged {
 
             fn on<'a, const N: usize>(&'a self, gpu: &$crate::Device<N>) -> $crate::Result<&'a $on> {
                 $crate::device::tagged::retag(std::slice::from_ref(self), gpu).map(|one| &one[0])
+            }
+
+            fn inspect(&self, slot: $crate::device::tagged::Inspection<'_>) -> $crate::Result<()> {
+                $crate::device::tagged::Tagged::check::<{ $crate::ANY }>(self, slot)
             }
         }
     };

@@ -3,10 +3,10 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::held::{Held, refuse_if_held};
-use super::tagged::{Tagged, erase, retag};
-use crate::{Device, Result};
+use super::tagged::{Inspection, Tagged, erase, retag};
+use crate::{ANY, Device, Result};
 
-/// What a [`PerDevice`](crate::PerDevice) can hold: a type written with [`ANY`](crate::ANY), which has a twin for each `N`.
+/// What a [`PerDevice`](crate::PerDevice) can hold: a type written with [`ANY`], which has a twin for each `N`.
 ///
 /// It is implemented for buffers, streams, events, graphs, communicators, sparse matrices, plans and generators, for
 /// a `Vec` or a `Mutex` of those, for numbers, for [`Untagged`] values and for tuples of any of
@@ -26,6 +26,12 @@ pub trait DeviceValue: Sized + 'static {
     fn into_any<const N: usize>(value: Self::Owned<N>) -> Self;
     /// Puts the device back in the type, after checking it.
     fn on<'a, const N: usize>(&'a self, gpu: &Device<N>) -> Result<Self::Ref<'a, N>>;
+
+    /// Lists its buffers for the simulator.
+    #[doc(hidden)]
+    fn inspect(&self, _: Inspection<'_>) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// A derived [`DeviceValue`] that has no device in its type.
@@ -42,6 +48,10 @@ impl<V: Tagged> DeviceValue for Vec<V> {
     fn on<'a, const N: usize>(&'a self, gpu: &Device<N>) -> Result<&'a [V::On<N>]> {
         retag(self, gpu)
     }
+
+    fn inspect(&self, slot: Inspection<'_>) -> Result<()> {
+        self.check::<ANY>(slot)
+    }
 }
 
 /// For a value that is used through `&mut`. The initialiser returns the bare value, and asking for
@@ -57,7 +67,9 @@ impl<V: Tagged> DeviceValue for Mutex<V> {
     fn on<'a, const N: usize>(&'a self, gpu: &Device<N>) -> Result<Locked<'a, N, V>> {
         refuse_if_held(self)?;
         let guard = self.lock().unwrap_or_else(PoisonError::into_inner);
-        guard.check::<N>(gpu.slot()).map(|()| Locked { guard, _held: Held::new(self) })
+        guard
+            .check::<N>(Inspection::of(gpu.slot()))
+            .map(|()| Locked { guard, _held: Held::new(self) })
     }
 }
 
@@ -134,6 +146,11 @@ macro_rules! tuples {
 
             fn on<'a, const N: usize>(&'a self, gpu: &Device<N>) -> Result<Self::Ref<'a, N>> {
                 Ok(($(self.$index.on(gpu)?,)*))
+            }
+
+            fn inspect(&self, slot: Inspection<'_>) -> Result<()> {
+                $(self.$index.inspect(slot)?;)*
+                Ok(())
             }
         }
     )*};

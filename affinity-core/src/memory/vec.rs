@@ -9,7 +9,7 @@ use bytemuck::Pod;
 use super::region::Region;
 use super::slice::deref_to_slice;
 use crate::alloc::graph::listed;
-use crate::device::tagged::tagged;
+use crate::device::tagged::{Listed, tagged};
 use crate::track::graph::{listing, stale};
 use crate::track::recycle;
 use crate::track::resource::{Release, Resource};
@@ -109,4 +109,13 @@ fn leave_to_graphs(buffer: &Arc<Resource>) {
 }
 
 // SAFETY: `DeviceVec` is a transparent wrapper of a region, whatever its `N`.
-tagged!(unsafe [T: 'static] DeviceVec<ANY, T>, DeviceVec<N, T>, "buffer", |it| it.slot());
+tagged!(unsafe [T: 'static] DeviceVec<ANY, T>, DeviceVec<N, T>, "buffer", |it| it.slot(), listed);
+
+impl<T: 'static> DeviceVec<ANY, T> {
+    #[cold]
+    fn listed(&self) -> Option<Listed> {
+        let (region, element) = (&self.region, std::any::TypeId::of::<T>());
+        let range = region.address..region.address + self.bytes() as u64;
+        (!range.is_empty()).then(|| Listed { resource: region.resource().clone(), range, element })
+    }
+}

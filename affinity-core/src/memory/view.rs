@@ -118,6 +118,13 @@ impl<const N: usize, T> DeviceSlice<N, T> {
         let view = |region| ViewMut { region, borrow: PhantomData };
         Ok((view(self.part(..mid)?), view(self.part(mid..)?)))
     }
+
+    /// Views of `len` elements, one after another.
+    #[cfg(feature = "nccl")]
+    pub(crate) fn chunks_mut(&mut self, len: usize) -> Result<Vec<ViewMut<'_, N, T>>> {
+        let view = |region| ViewMut { region, borrow: PhantomData };
+        (0..self.len()).step_by(len).map(|start| self.part(start..start + len).map(view)).collect()
+    }
 }
 
 impl<const N: usize, T: Pod> DeviceSlice<N, T> {

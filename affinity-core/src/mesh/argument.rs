@@ -6,8 +6,10 @@ use std::slice;
 
 use bytemuck::Pod;
 
+use super::spread;
 use super::value::Parts;
-use super::{Mesh, Partial, Replicated, Sharded};
+use super::watched::Watched;
+use super::{Mesh, Partial, Replicated, Sharded, Term};
 use crate::device::value::Plain;
 use crate::{DeviceValue, Result};
 
@@ -48,12 +50,16 @@ impl<Other> And<Other> for DiffersByRank {
 }
 
 /// An argument's parts, one for each rank of this process; whether they differ; and what the call does with them.
-pub struct Given<Parts, Spread, Access>(pub(super) Result<Parts>, PhantomData<(Spread, Access)>);
+pub struct Given<Parts, Spread, Access>(
+    pub(super) Result<Parts>,
+    pub(super) Watched,
+    PhantomData<(Spread, Access)>,
+);
 
 impl<Parts, Spread, Access: Default> Given<Parts, Spread, Access> {
     #[inline]
     fn new(parts: Result<Parts>) -> Self {
-        Self(parts, PhantomData)
+        Self(parts, Watched::default(), PhantomData)
     }
 
     /// For the compiler to judge.
@@ -70,7 +76,7 @@ impl<Parts, Spread, Access: Default> Given<Parts, Spread, Access> {
     label = "this is not a mesh value, nor host data",
     note = "a buffer is on one rank's device only: make it with `mesh.replicate`, `mesh.split_rows` or `each!`",
     note = "host data can be a number, `&[T]`, `&str`, or `&` a struct with `#[derive(DeviceValue)]` and no device",
-    note = "if this says `!` or `()`, name the kind of the `each!` that made it: `let y: Partial<_> = ..`"
+    note = "if this says `!` or `()`, name the kind of the `each!` that made it: `let y: Sharded<_> = ..`"
 )]
 pub trait MeshArgument<Parts, Spread, Access> {
     /// Refuses another mesh's value.
@@ -88,7 +94,7 @@ pub struct WritesCopies;
 #[diagnostic::on_unimplemented(
     message = "a replicated value cannot be written by a call that has a sharded argument",
     label = "each rank could write something else into its copy",
-    note = "return a `Partial` or `Sharded` value, make that whole with `mesh.all_reduce` or `mesh.all_gather`, and write it in another call",
+    note = "return a `Term` or a piece, make that whole with `mesh.all_reduce` or `mesh.all_gather`, and write it in another call",
     note = "a field of a sharded struct counts as sharded, so keep a `Replicated` bias beside that struct"
 )]
 pub trait AllowedWith<Spread>: Sized {
@@ -127,7 +133,7 @@ impl Reduced for WritesCopies {}
 impl<Spread> AllowedWith<Spread> for NotReduced {}
 
 macro_rules! mesh_values {
-    ($($name:ident: $spread:ty, $reads:ty, $writes:ty;)*) => {$(
+    ($($name:ident: $spread:ty, $reads:ty, $writes:ty $(, $bound:ident)?;)*) => {$(
         #[diagnostic::do_not_recommend]
         impl<'a, V> MeshArgument<slice::Iter<'a, V>, $spread, $reads> for &'a $name<V> {
             #[inline]
@@ -137,10 +143,12 @@ macro_rules! mesh_values {
         }
 
         #[diagnostic::do_not_recommend]
-        impl<'a, V> MeshArgument<slice::IterMut<'a, V>, $spread, $writes> for &'a mut $name<V> {
+        impl<'a, V $(: $bound)?> MeshArgument<slice::IterMut<'a, V>, $spread, $writes> for &'a mut $name<V> {
             #[inline]
             fn given(self, mesh: &Mesh) -> Given<slice::IterMut<'a, V>, $spread, $writes> {
-                Given::new(mesh.check("value", &self.0).map(|()| self.0.parts.iter_mut()))
+                let written = [$(Watched::of(mesh, spread::Spread::Copies, &self.0, <V as $bound>::inspect),)?];
+                let parts = mesh.check("value", &self.0).map(|()| self.0.parts.iter_mut());
+                Given(parts, written.into_iter().next().unwrap_or_default(), PhantomData)
             }
         }
 
@@ -155,7 +163,7 @@ macro_rules! mesh_values {
 }
 mesh_values! {
     Sharded: DiffersByRank, Unrestricted, Unrestricted;
-    Replicated: SameOnAllRanks, Unrestricted, WritesCopies;
+    Replicated: SameOnAllRanks, Unrestricted, WritesCopies, DeviceValue;
     Partial: OnlyHostData, NotReduced, NotReduced;
 }
 
@@ -197,20 +205,23 @@ impl<A: MeshArgument<P, Spread, Access>, P, Spread, Access: Default>
 {
     #[inline]
     fn given(self, mesh: &Mesh) -> Given<OptionalParts<P>, Spread, Access> {
-        Given::new(self.map(|argument| argument.given(mesh).0).transpose().map(OptionalParts))
+        let (parts, written) =
+            self.map(|argument| argument.given(mesh)).map(|given| (given.0, given.1)).unzip();
+        Given(parts.transpose().map(OptionalParts), written.unwrap_or_default(), PhantomData)
     }
 }
 
-/// The ranks' results, before they have a kind.
-pub struct Results<V>(pub(super) Parts<V>);
+/// The ranks' results, before they have a kind, and their call.
+pub struct Results<V>(pub(super) Parts<V>, pub(super) &'static str);
 
 /// A result of each rank's call, which can be put together as `Whole`.
 #[diagnostic::on_unimplemented(
     message = "this call's result, `{Self}` on each rank, cannot be a `{Whole}`",
     label = "the ranks' results do not make that",
     note = "name the result's kind, as in `let y: Sharded<_> = ..`; a struct of your own needs `#[derive(DeviceValue)]`",
-    note = "with a sharded argument it is `Sharded` or `Partial`: join it with `mesh.all_gather`, or sum it with `mesh.all_reduce`",
-    note = "from replicated arguments alone it is whole already, and is never `Partial`"
+    note = "with a sharded argument it is `Sharded`, and `mesh.all_gather` joins it",
+    note = "from replicated arguments alone it is `Replicated`; if its copies are to differ later, call `into_sharded` on that",
+    note = "it is `Partial` only if the function returns `Term(value)`, and has an argument that is sharded"
 )]
 pub trait RankResult<Whole, Spread>: Sized {
     /// Refuses a result that is on another rank's device.
@@ -225,22 +236,56 @@ impl<Spread> RankResult<(), Spread> for () {
     }
 }
 
+impl<V: DeviceValue> Results<V> {
+    #[inline]
+    fn checked(self, mesh: &Mesh, spread: spread::Spread) -> Result<Parts<V>> {
+        self.0
+            .parts
+            .iter()
+            .zip(mesh.devices())
+            .try_for_each(|(part, gpu)| part.on(gpu).map(drop))?;
+        Watched::of(mesh, spread, &self.0, V::inspect).note(mesh, self.1, spread)?;
+        Ok(self.0)
+    }
+}
+
+impl<V> Results<Term<V>> {
+    #[inline]
+    fn unwrapped(self) -> Results<V> {
+        let Parts { mesh, parts, layout } = self.0;
+        Results(
+            Parts { mesh, parts: parts.into_iter().map(|term| term.0).collect(), layout },
+            self.1,
+        )
+    }
+}
+
+/// With only one impl for a call, the compiler would report mismatched types, and name no fix.
+pub enum NoKind {}
+
+#[diagnostic::do_not_recommend]
+impl<V: DeviceValue, Spread> RankResult<NoKind, Spread> for V {
+    fn whole(_: Results<V>, _: &Mesh, _: Spread) -> Result<NoKind> {
+        unreachable!("nobody can name this kind")
+    }
+}
+
 macro_rules! results {
-    ($([$($generics:tt)*] $name:ident, $spread:ty;)*) => {$(
+    ($($result:ty => $name:ident as $kind:ident, $spread:ty $(, $unwrap:ident)?;)*) => {$(
         #[diagnostic::do_not_recommend]
-        impl<V: DeviceValue, $($generics)*> RankResult<$name<V>, $spread> for V {
+        impl<V: DeviceValue> RankResult<$name<V>, $spread> for $result {
             #[inline]
-            fn whole(Results(results): Results<V>, mesh: &Mesh, _: $spread) -> Result<$name<V>> {
-                results.parts.iter().zip(mesh.devices()).try_for_each(|(part, gpu)| part.on(gpu).map(drop))?;
-                Ok($name(results))
+            fn whole(results: Results<Self>, mesh: &Mesh, _: $spread) -> Result<$name<V>> {
+                results$(.$unwrap())?.checked(mesh, spread::Spread::$kind).map($name)
             }
         }
     )*};
 }
 results! {
-    [Spread] Sharded, Spread;
-    [] Partial, DiffersByRank;
-    [] Partial, OnlyHostData;
-    [] Replicated, SameOnAllRanks;
-    [] Replicated, OnlyHostData;
+    V => Sharded as Pieces, DiffersByRank;
+    V => Sharded as Pieces, OnlyHostData;
+    Term<V> => Partial as Terms, DiffersByRank, unwrapped;
+    Term<V> => Partial as Terms, OnlyHostData, unwrapped;
+    V => Replicated as Copies, SameOnAllRanks;
+    V => Replicated as Copies, OnlyHostData;
 }

@@ -2,6 +2,8 @@
 
 use super::Mesh;
 use super::argument::{And, Given, Results};
+use super::spread::Spread;
+use super::watched::Watched;
 use crate::{ANY, Bound, Device, Error, Result};
 
 /// Calls a function once for each rank of a [`Mesh`] that is in this process, with that rank's device bound.
@@ -20,9 +22,9 @@ use crate::{ANY, Bound, Device, Error, Result};
 /// | a number, a literal, `&[T]`, `&str`, or `&` a derived struct that has no device | the same, which every process must pass alike |
 /// | an `Option` of those | an `Option` |
 ///
-/// The result is `()`, or whichever of `Sharded`, [`Partial`](crate::mesh::Partial) and `Replicated` the caller
-/// names. A call with a sharded argument can neither return nor write a replicated value, and one whose mesh values
-/// are all replicated cannot return a partial one. The first error ends the
+/// The result is `()`, a [`Partial`](crate::mesh::Partial) value if the function returns a [`Term`](crate::mesh::Term), or whichever of `Sharded` and
+/// `Replicated` the caller names. A call with a sharded argument can neither return nor write a replicated value, and one whose mesh values
+/// are all replicated can return nothing else. The first error ends the
 /// macro, and is its result. Arguments that were moved in are then dropped.
 #[doc(hidden)]
 #[macro_export]
@@ -45,7 +47,7 @@ impl<T> Reborrow for T {}
 
 /// Adds an argument to what is known of them all.
 #[inline]
-pub fn and<All: And<Spread>, P, Spread, A>(_: All, _: &Given<P, Spread, A>) -> All::Both {
+pub fn and<All: And<S>, P, S, A>(_: All, _: &Given<P, S, A>) -> All::Both {
     Default::default()
 }
 
@@ -54,15 +56,15 @@ pub trait Arguments {
     /// One list of parts for each rank.
     type Parts: Iterator;
 
-    /// Refuses another mesh's values.
-    fn parts(self) -> Result<Self::Parts>;
+    /// Refuses another mesh's values, and lists the copies that the call may write.
+    fn parts(self, written: &mut Watched) -> Result<Self::Parts>;
 }
 
 impl Arguments for () {
     type Parts = std::iter::Repeat<()>;
 
     #[inline]
-    fn parts(self) -> Result<Self::Parts> {
+    fn parts(self, _: &mut Watched) -> Result<Self::Parts> {
         Ok(std::iter::repeat(()))
     }
 }
@@ -71,8 +73,9 @@ impl<First: Iterator, S, A, Rest: Arguments> Arguments for (Given<First, S, A>, 
     type Parts = std::iter::Zip<First, Rest::Parts>;
 
     #[inline]
-    fn parts(self) -> Result<Self::Parts> {
-        Ok(self.0.0?.zip(self.1.parts()?))
+    fn parts(self, written: &mut Watched) -> Result<Self::Parts> {
+        written.add(self.0.1);
+        Ok(self.0.0?.zip(self.1.parts(written)?))
     }
 }
 
@@ -81,17 +84,21 @@ impl<First: Iterator, S, A, Rest: Arguments> Arguments for (Given<First, S, A>, 
 #[expect(clippy::type_complexity, reason = "an alias would hide it from the closure's inference")]
 pub fn each<A: Arguments, R, Whole, E: From<Error>>(
     mesh: &Mesh,
+    site: &'static str,
     arguments: A,
     call: fn(&Device<ANY, Bound>, <A::Parts as Iterator>::Item) -> Result<R, E>,
     whole: impl FnOnce(Results<R>, &Mesh) -> Result<Whole>,
 ) -> Result<Whole, E> {
     mesh.call(|| {
-        let mut parts = arguments.parts()?;
+        let mut written = Watched::default();
+        let mut parts = arguments.parts(&mut written)?;
         let mut next = || {
             parts
                 .next()
                 .unwrap_or_else(|| unreachable!("a mesh's values have a part for each rank"))
         };
-        Ok(whole(Results(mesh.make(|gpu, _| call(gpu, next()))?), mesh)?)
+        let results = mesh.make(|gpu, _| call(gpu, next()))?;
+        written.note(mesh, site, Spread::Copies)?;
+        Ok(whole(Results(results, site), mesh)?)
     })
 }

@@ -1,11 +1,9 @@
-//! The collectives that turn one kind of mesh value into another.
-
-use bytemuck::Pod;
+//! The reductions of a partial value.
 
 use super::value::Parts;
 use super::{EACH, Mesh, Partial, Replicated, Sharded};
 use crate::nccl::{Element, Member, Nccl, Reduction, group};
-use crate::{Device, DeviceVec, Error, ErrorKind, Idle, Result};
+use crate::{DeviceVec, Error, ErrorKind, Idle, Result};
 
 impl Mesh {
     /// Adds up the ranks' terms, and gives every rank the sum.
@@ -51,36 +49,8 @@ impl Mesh {
         })
     }
 
-    /// Gives every rank all the pieces, one after another.
-    pub fn all_gather<T: Pod>(
-        &self,
-        Sharded(pieces): &Sharded<DeviceVec<EACH, T>>,
-    ) -> Result<Replicated<DeviceVec<EACH, T>>> {
-        self.call(|| {
-            let len = self.length_of("all_gather", pieces)?.saturating_mul(self.world_size());
-            if self.world_size() == 1 {
-                return self
-                    .make(|gpu, _| Device::duplicate(gpu, &pieces.parts[0]))
-                    .map(Replicated);
-            }
-            let mut wholes = self.make(|gpu, _| gpu.scratch::<T>(len))?;
-            let sources =
-                pieces.parts.iter().map(|piece| piece.cast::<u8>()).collect::<Result<Vec<_>>>()?;
-            let mut targets = wholes
-                .parts
-                .iter_mut()
-                .map(|whole| whole.cast_mut::<u8>())
-                .collect::<Result<Vec<_>>>()?;
-            self.collective(&sources, &mut targets, |rank, piece, whole| {
-                rank.all_gather(piece, whole)
-            })?;
-            drop(targets);
-            Ok(Replicated(wholes))
-        })
-    }
-
     /// Queues one call on each rank of this process, from its source to its target, as one group.
-    fn collective<'a, Source, Target>(
+    pub(super) fn collective<'a, Source, Target>(
         &'a self,
         sources: &'a [Source],
         targets: &'a mut [Target],

@@ -1,4 +1,6 @@
-//! Capturing a step as one graph for each rank.
+//! A step as one graph for each rank.
+
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
@@ -6,7 +8,7 @@ use super::Mesh;
 use super::value::Parts;
 use crate::base::debug::debug_as;
 use crate::track::graph::replay_lock;
-use crate::{ANY, Result};
+use crate::{ANY, GraphStats, Result};
 
 /// A step that was captured on every rank of a mesh. See [`crate::Graph`] for what each rank's part keeps.
 pub struct Graph(Parts<crate::Graph<ANY>>);
@@ -18,9 +20,52 @@ impl Graph {
     }
 }
 
-debug_as!([] Graph, |it| { on: it.0.mesh });
+debug_as!([] Graph, |it| { on: it.0.mesh.name });
+
+/// What [`Mesh::graphed`] keeps between calls: a [`crate::GraphCache`] for each rank.
+#[derive(Debug, Default)]
+pub struct GraphCache(Vec<crate::GraphCache<ANY>>);
+
+impl GraphCache {
+    /// An empty cache, which belongs to the devices of the first mesh that uses it.
+    #[must_use]
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// What has become of the calls so far, on this process's first rank.
+    #[must_use]
+    pub fn stats(&self) -> GraphStats {
+        self.0.first().map(crate::GraphCache::stats).unwrap_or_default()
+    }
+}
 
 impl Mesh {
+    /// Calls `step`, and launches each rank's work as [`Device::graphed`](crate::Device::graphed) does. So a position or a batch
+    /// may change from call to call. A collective divides the step into two launches.
+    pub fn graphed<R>(
+        &self,
+        GraphCache(caches): &mut GraphCache,
+        step: impl FnOnce(&Self) -> Result<R>,
+    ) -> Result<R> {
+        caches.resize_with(caches.len().max(self.queues.len()), crate::GraphCache::new);
+        self.call(|| self.graph_rest(0, caches, step))
+    }
+
+    /// Begins the calls of the ranks from `index` on, one inside the other.
+    fn graph_rest<R>(
+        &self,
+        index: usize,
+        caches: &mut [crate::GraphCache<ANY>],
+        step: impl FnOnce(&Self) -> Result<R>,
+    ) -> Result<R> {
+        let Some((device, (cache, rest))) = self.devices().nth(index).zip(caches.split_first_mut())
+        else {
+            return step(self);
+        };
+        device.try_run(|gpu| gpu.graphed(cache, |_| self.graph_rest(index + 1, rest, step)))
+    }
+
     /// Records, without running it, what `step` does through the mesh that it is given, collectives included.
     ///
     /// The rules are those of [`Device::capture`](crate::Device::capture). A copy from or to the host is an error.
@@ -57,7 +102,10 @@ impl Mesh {
     /// Queues a captured step on every rank.
     pub fn replay(&self, Graph(graphs): &mut Graph) -> Result<()> {
         self.call(|| {
-            self.check("graph", graphs)?;
+            // It has the communicators of its own mesh.
+            if !Arc::ptr_eq(&graphs.mesh, &self.shared.place) {
+                return Err(self.wrong_mesh("graph", &graphs.mesh));
+            }
             let (first, _turn) = (self.first_device(), self.take_turn());
             if let [graph] = &mut graphs.parts[..] {
                 return first.try_run(|gpu| gpu.replay(graph));

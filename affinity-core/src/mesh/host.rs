@@ -1,21 +1,13 @@
 //! Moving data between the host and a mesh. Matrices are in row-major order.
 
+use std::sync::Arc;
+
 use bytemuck::Pod;
 
-use super::{EACH, Mesh, Replicated, Sharded};
+use super::value::Parts;
+use super::{EACH, Mesh, Replicated, Sharded, Split};
 use crate::alloc::host;
-use crate::{DeviceVec, Error, ErrorKind, Pitched, Result};
-
-/// How many rows of `columns` there are in `len` elements.
-fn rows(len: usize, columns: usize) -> Result<usize> {
-    if len.is_multiple_of(columns) {
-        return Ok(len.checked_div(columns).unwrap_or(0));
-    }
-    let message = format!(
-        "{len} elements are no whole number of rows of {columns} columns; pass the length of the whole matrix's rows"
-    );
-    Err(Error::new(ErrorKind::LengthMismatch, message))
-}
+use crate::{DeviceVec, Result};
 
 impl Mesh {
     /// Gives every rank a copy. Each process passes the same data.
@@ -23,40 +15,47 @@ impl Mesh {
         self.call(|| self.make(|gpu, _| gpu.upload(data)).map(Replicated))
     }
 
-    /// Gives each rank an equal share of the rows of a row-major matrix, in order. Each process passes all of it.
+    /// Gives each rank its share of a row-major matrix. Each process passes all of it, and reads only its own ranks'
+    /// elements, so of a mapped file it loads only those pages.
+    pub fn split<T: Pod>(&self, matrix: &[T], how: Split) -> Result<Sharded<DeviceVec<EACH, T>>> {
+        self.call(move || {
+            let layout = how.of_whole(matrix.len(), self.world_size())?;
+            let pieces = self.make(|gpu, index| {
+                let rank = self.ranks_here().start + index;
+                let mut piece = gpu.scratch(layout.len_on(rank))?;
+                for block in layout.blocks(rank) {
+                    let (source, mut target) =
+                        (&matrix[block.in_whole..], piece.slice_mut(block.in_piece..));
+                    match block.rows {
+                        1 => gpu.upload_into(
+                            &source[..block.width],
+                            &mut target.slice_mut(..block.width),
+                        ),
+                        _ => gpu.upload_pitched(source, &mut target, block.to_piece()),
+                    }?;
+                }
+                Result::Ok(piece)
+            })?;
+            Ok(Sharded(Parts { layout: Some(Arc::new(layout)), ..pieces }))
+        })
+    }
+
+    /// [`split`](Self::split) with [`Split::rows`].
     pub fn split_rows<T: Pod>(
         &self,
         matrix: &[T],
         columns: usize,
     ) -> Result<Sharded<DeviceVec<EACH, T>>> {
-        self.call(|| {
-            let rows = rows(matrix.len(), columns)?;
-            if rows == 1 && self.world_size() > 1 {
-                let message = "one row cannot be split by rows; to split a vector, give it 1 column, or use `split_columns`";
-                return Err(Error::new(ErrorKind::LengthMismatch, message));
-            }
-            let len = self.share("rows", rows)? * columns;
-            let start = |index| (self.shared.first_rank + index) * len;
-            self.make(|gpu, index| gpu.upload(&matrix[start(index)..][..len])).map(Sharded)
-        })
+        self.split(matrix, Split::rows(columns))
     }
 
-    /// Gives each rank an equal share of the columns of a row-major matrix, as a row-major matrix of its own.
+    /// [`split`](Self::split) with [`Split::columns`].
     pub fn split_columns<T: Pod>(
         &self,
         matrix: &[T],
         columns: usize,
     ) -> Result<Sharded<DeviceVec<EACH, T>>> {
-        self.call(|| {
-            let (rows, width) = (rows(matrix.len(), columns)?, self.share("columns", columns)?);
-            let start = |index: usize| ((self.shared.first_rank + index) * width).min(matrix.len());
-            let piece = self.make(|gpu, index| {
-                let (mut piece, block) = (gpu.scratch(rows * width)?, Pitched::new(rows, width));
-                gpu.upload_pitched(&matrix[start(index)..], &mut piece, block.source_pitch(columns))
-                    .map(|()| piece)
-            });
-            piece.map(Sharded)
-        })
+        self.split(matrix, Split::columns(columns))
     }
 
     /// Waits for a replicated value, and copies it to the host.
@@ -67,53 +66,48 @@ impl Mesh {
         self.call(|| {
             self.check("value", value)?;
             let first = self.first_device();
-            first.try_run(|gpu| gpu.download(&value.parts[0]))
+            let values = first.try_run(|gpu| gpu.download(&value.parts[0]))?;
+            self.has_reached_host("`download`", &values).map(|()| values)
         })
     }
 
-    /// Undoes [`split_rows`](Self::split_rows), in every process.
+    /// Undoes a split by rows, in every process. Pieces that a call made must have one length.
     pub fn gather_rows<T: Pod>(&self, pieces: &Sharded<DeviceVec<EACH, T>>) -> Result<Vec<T>> {
-        let len = self.call(|| self.length_of("gather_rows", &pieces.0))?;
-        self.gather(pieces, 1, len)
+        self.gather(pieces, Split::rows(1))
     }
 
-    /// Undoes [`split_columns`](Self::split_columns), in every process. `columns` counts those of the whole matrix.
+    /// Undoes a split by columns, in every process. `columns` counts those of the whole matrix.
     pub fn gather_columns<T: Pod>(
         &self,
         pieces: &Sharded<DeviceVec<EACH, T>>,
         columns: usize,
     ) -> Result<Vec<T>> {
-        let (rows, width) = self.call(|| {
-            let len =
-                self.length_of("gather_columns", &pieces.0)?.saturating_mul(self.world_size());
-            Ok::<_, Error>((rows(len, columns)?, self.share("columns", columns)?))
-        })?;
-        self.gather(pieces, rows, width)
+        self.gather(pieces, Split::columns(columns))
     }
 
-    /// Puts the pieces, each of `rows` rows of `width`, side by side.
-    fn gather<T: Pod>(
-        &self,
-        pieces: &Sharded<DeviceVec<EACH, T>>,
-        rows: usize,
-        width: usize,
-    ) -> Result<Vec<T>> {
+    fn gather<T: Pod>(&self, pieces: &Sharded<DeviceVec<EACH, T>>, how: Split) -> Result<Vec<T>> {
         self.call(|| {
             self.queues[0].refuse_capture("a download")?;
-            let (len, columns) = (rows * width, width.saturating_mul(self.world_size()));
-            let mut matrix = host::with_capacity(rows.saturating_mul(columns))?;
-            matrix.resize(rows * columns, T::zeroed());
-            let all = (!self.is_all_here()).then(|| self.all_gather(pieces)).transpose()?;
-            for rank in (0..self.world_size()).filter(|_| len > 0) {
-                let piece = match &all {
-                    Some(Replicated(all)) => all.parts[0].slice(rank * len..(rank + 1) * len),
-                    None => pieces.0.parts[rank].slice(..),
-                };
-                let (target, block) =
-                    (&mut matrix[rank * width..], Pitched::new(rows, width).target_pitch(columns));
-                piece.device().try_run(|gpu| gpu.download_pitched(&piece, target, block))?;
+            if !self.is_all_here() {
+                return self.download(&self.all_gather(pieces, how)?);
             }
-            Ok(matrix)
+            let layout = self.layout_of(&pieces.0, &how)?;
+            let mut matrix = host::with_capacity(layout.len())?;
+            matrix.resize(layout.len(), T::zeroed());
+            for (rank, piece) in pieces.0.parts.iter().enumerate() {
+                for block in layout.blocks(rank) {
+                    let (source, target) =
+                        (piece.slice(block.in_piece..), &mut matrix[block.in_whole..]);
+                    piece.device().try_run(|gpu| match block.rows {
+                        1 => gpu.download_into(
+                            &source.slice(..block.width),
+                            &mut target[..block.width],
+                        ),
+                        _ => gpu.download_pitched(&source, target, block.to_whole()),
+                    })?;
+                }
+            }
+            self.has_reached_host("a gather", &matrix).map(|()| matrix)
         })
     }
 }

@@ -13,20 +13,20 @@
 //! ```
 //! use std::time::Duration;
 //! use affinity_core::blas::Gemm;
-//! use affinity_core::mesh::{Mesh, Partial, each};
+//! use affinity_core::mesh::{Mesh, Term, each};
 //! use affinity_core::{Device, DeviceSlice, DeviceVec, Result, on_device};
 //!
 //! #[on_device]
-//! fn dot<const N: usize>(gpu: &Device<N>, x: &DeviceSlice<N>, y: &DeviceSlice<N>) -> Result<DeviceVec<N>> {
+//! fn dot<const N: usize>(gpu: &Device<N>, x: &DeviceSlice<N>, y: &DeviceSlice<N>) -> Result<Term<DeviceVec<N>>> {
 //!     let mut sum = gpu.scratch(1)?;
 //!     gpu.blas()?.gemm(Gemm::new(1, 1, x.len()), x, y, &mut sum)?;
-//!     Ok(sum)
+//!     Ok(Term(sum))
 //! }
 //!
 //! # affinity_core::configure("sim:2")?;
 //! let mesh = Mesh::all(Duration::from_secs(60))?;
 //! let x = mesh.split_rows(&[1.0, 2.0, 3.0, 4.0], 1)?;
-//! let sum: Partial<_> = each!(mesh, dot(gpu, &x, &x))?;
+//! let sum = each!(mesh, dot(gpu, &x, &x))?;
 //! assert_eq!(mesh.download(&mesh.all_reduce(sum)?)?, [30.0]);
 //! # Ok::<(), affinity_core::Error>(())
 //! ```
@@ -34,15 +34,28 @@
 pub(crate) mod argument;
 pub(crate) mod calls;
 mod collectives;
+mod compare;
+mod exchanges;
+mod gather;
 mod graph;
 mod host;
 mod ranks;
 mod replayers;
+#[cfg(feature = "sim")]
+mod simulated;
+#[cfg(not(feature = "sim"))]
+#[path = "simulated/absent.rs"]
+mod simulated;
+mod split;
+mod spread;
 mod value;
+mod watched;
 
-pub use graph::Graph;
+pub use compare::compare;
+pub use graph::{Graph, GraphCache};
 pub use ranks::Mesh;
-pub use value::{EACH, Partial, Replicated, Sharded};
+pub use split::Split;
+pub use value::{EACH, Partial, Replicated, Sharded, Term};
 
 #[doc(inline)]
 pub use crate::__each as each;

@@ -8,7 +8,8 @@ use std::time::Duration;
 use smallvec::SmallVec;
 
 use super::replayers::Replayers;
-use super::value::{Parts, Sharded};
+use super::simulated::Watch;
+use super::value::{Parts, Place, Sharded};
 use crate::base::lock_order::WHOLE_CALL;
 use crate::base::sync::{Mutex, MutexGuard, lock};
 use crate::health::cut_short::AsyncError;
@@ -26,6 +27,8 @@ use crate::{ANY, Bound, Device, Error, ErrorKind, NotCapturing, Result};
 /// and the mesh stays usable. Otherwise any error or panic in a call ends this process's rank, as its peers have
 /// gone on. Their calls fail when NCCL notices, or after the timeout. A collective that fails
 /// [aborts its ranks](Communicator#failure).
+///
+/// Values outlive their mesh. They work on any mesh that has the same ranks on the same devices, but a graph has to be captured again.
 pub struct Mesh {
     pub(super) shared: Arc<Shared>,
     /// One for each rank of this process: its device's own, or a capture's.
@@ -33,12 +36,11 @@ pub struct Mesh {
 }
 
 pub(super) struct Shared {
-    pub(super) name: Arc<str>,
-    pub(super) first_rank: usize,
-    pub(super) world_size: usize,
+    pub(super) place: Arc<Place>,
     /// None in a world of one.
     pub(super) communicators: Vec<Arc<Communicator<ANY>>>,
     pub(super) replayers: Replayers,
+    pub(super) watch: Option<Watch>,
     turn: Mutex<(), WHOLE_CALL>,
 }
 
@@ -67,7 +69,7 @@ impl Mesh {
             [_] => Vec::new(),
             _ => Communicator::for_devices(devices, timeout)?,
         };
-        Ok(Self::new(devices, 0, devices.len(), communicators))
+        Ok(Self::new(devices, None, 0, devices.len(), communicators))
     }
 
     /// This process's rank of a mesh, made as by [`Communicator::join`].
@@ -82,11 +84,12 @@ impl Mesh {
             (0, 1) => Vec::new(),
             _ => vec![Communicator::join(gpu, id, rank, world_size, timeout)?.into_any()],
         };
-        Ok(Self::new(&[gpu.idle().as_any()], rank, world_size, communicators))
+        Ok(Self::new(&[gpu.idle().as_any()], Some(id), rank, world_size, communicators))
     }
 
     fn new(
         devices: &[&Device<ANY>],
+        id: Option<&UniqueId>,
         first_rank: usize,
         world_size: usize,
         communicators: Vec<Communicator<ANY>>,
@@ -101,15 +104,16 @@ impl Mesh {
             }
             _ => format!("mesh {number} (devices {})", slots.join(", ")),
         };
-        let (name, replayers, turn) = (name.into(), Replayers::default(), Mutex::default());
+        let slots = devices.iter().map(|device| device.slot()).collect();
+        let place = Arc::new(Place { name, slots, first_rank, world_size });
+        let (replayers, turn) = (Replayers::default(), Mutex::default());
         let communicators = communicators.into_iter().map(Arc::new).collect();
         Self {
             shared: Arc::new(Shared {
-                name,
-                first_rank,
-                world_size,
+                place,
                 communicators,
                 replayers,
+                watch: Watch::new(devices[0].queue(), id, world_size),
                 turn,
             }),
             queues: devices.iter().map(|device| device.root().queue().share()).collect(),
@@ -118,7 +122,7 @@ impl Mesh {
 
     /// How many ranks there are, in all processes.
     pub fn world_size(&self) -> usize {
-        self.shared.world_size
+        self.shared.place.world_size
     }
 
     /// Each rank's number, to pass to [`each!`](super::each!).
@@ -128,7 +132,24 @@ impl Mesh {
 
     /// Blocks until this process's ranks have finished their work.
     pub fn synchronize(&self) -> Result<()> {
-        self.call(|| self.devices().try_for_each(|device| device.try_run(Device::synchronize)))
+        self.call(|| self.wait().and_then(|()| self.has_reached_host::<u8>("`synchronize`", &[])))
+    }
+
+    fn wait(&self) -> Result<()> {
+        self.devices().try_for_each(|device| device.try_run(Device::synchronize))
+    }
+
+    /// Shows the simulator a call's result. It may then report copies that differ.
+    #[inline]
+    pub(super) fn has_reached_host<T: bytemuck::Pod>(
+        &self,
+        call: &'static str,
+        values: &[T],
+    ) -> Result<()> {
+        self.shared
+            .watch
+            .as_ref()
+            .map_or(Ok(()), |watch| self.wait().and_then(|()| watch.note_on_host(call, values)))
     }
 
     /// Hold it while collectives are queued, so that all ranks get two threads' in one order.
@@ -138,11 +159,11 @@ impl Mesh {
     }
 
     pub(super) fn ranks_here(&self) -> std::ops::Range<usize> {
-        self.shared.first_rank..self.shared.first_rank + self.queues.len()
+        self.shared.place.first_rank..self.shared.place.first_rank + self.queues.len()
     }
 
     pub(super) fn is_all_here(&self) -> bool {
-        self.queues.len() == self.shared.world_size
+        self.queues.len() == self.shared.place.world_size
     }
 
     #[inline]
@@ -157,7 +178,7 @@ impl Mesh {
 
     #[inline]
     pub(super) fn parts<V>(&self, parts: SmallVec<[V; 1]>) -> Parts<V> {
-        Parts { mesh: self.shared.name.clone(), parts }
+        Parts { mesh: self.shared.place.clone(), parts, layout: None }
     }
 
     /// Makes a part on each rank of this process, given its place among them.
@@ -173,17 +194,23 @@ impl Mesh {
         Ok(self.parts(parts))
     }
 
-    /// Refuses `what` unless it is this mesh's.
+    /// Refuses `what` unless its parts are where this mesh's ranks are.
     #[inline]
     pub(super) fn check<V>(&self, what: &str, value: &Parts<V>) -> Result<()> {
-        if Arc::ptr_eq(&value.mesh, &self.shared.name) {
+        let place = &self.shared.place;
+        if Arc::ptr_eq(&value.mesh, place) || value.mesh.is_like(place) {
             return Ok(());
         }
+        Err(self.wrong_mesh(what, &value.mesh))
+    }
+
+    #[cold]
+    pub(super) fn wrong_mesh(&self, what: &str, own: &Place) -> Error {
         let message = format!(
-            "this {what} is on {}, but the call runs on {}; make the call on the {what}'s own mesh",
-            value.mesh, self.shared.name
+            "this {what} is on {}, but the call runs on {self:?}; make the call on the {what}'s own mesh",
+            own.name
         );
-        Err(Error::new(ErrorKind::WrongDevice, message))
+        Error::new(ErrorKind::WrongDevice, message)
     }
 
     /// Runs the body of a public call. If it fails or panics, other processes' ranks must not get this one's next
@@ -212,11 +239,11 @@ impl Mesh {
 
     #[cold]
     fn end_rank(&self) {
-        let (communicator, name) = (&self.shared.communicators[0], &self.shared.name);
+        let (communicator, name) = (&self.shared.communicators[0], &self.shared.place.name);
         // An abort would give peers garbage for the collectives that are queued.
         drop(communicator.synchronize());
         let message = format!(
-            "{name} has ended, as an earlier call on it failed and its peers went on; make a new mesh on every rank"
+            "{name} has ended, as an earlier call on it failed and its peers went on; join a new mesh on every rank, on which this one's values work too"
         );
         communicator.abort(Error::new(ErrorKind::Library, message));
         communicator.error().take_as_reported();
@@ -228,6 +255,6 @@ impl std::panic::RefUnwindSafe for Mesh {}
 
 impl fmt::Debug for Mesh {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.shared.name)
+        f.write_str(&self.shared.place.name)
     }
 }

@@ -2,7 +2,7 @@
 //! compare a field's type for `ANY` with its type for `N`.
 
 use crate::Result;
-use crate::device::tagged::Tagged;
+use crate::device::tagged::{Inspection, Tagged};
 
 /// A field whose type names the struct's device, and is `Twin` on device `N`.
 ///
@@ -15,14 +15,14 @@ use crate::device::tagged::Tagged;
 )]
 pub unsafe trait DeviceField<const N: usize, Twin> {
     /// Refuses a field that is not all on `slot`.
-    fn check_field<On>(&self, _: fn(&On) -> *const Twin, slot: usize) -> Result<()>;
+    fn check_field<On>(&self, _: fn(&On) -> *const Twin, slot: Inspection<'_>) -> Result<()>;
 }
 
 // SAFETY: the bounds say so.
 #[diagnostic::do_not_recommend]
 unsafe impl<const N: usize, V: Tagged> DeviceField<N, V::On<N>> for V {
     #[inline]
-    fn check_field<On>(&self, _: fn(&On) -> *const V::On<N>, slot: usize) -> Result<()> {
+    fn check_field<On>(&self, _: fn(&On) -> *const V::On<N>, slot: Inspection<'_>) -> Result<()> {
         self.check::<N>(slot)
     }
 }

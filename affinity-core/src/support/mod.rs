@@ -24,7 +24,7 @@ pub use self::shape::{Number, OtherShape, Rule, Shape};
 pub use self::task::{Binder, Output, TaskScope};
 pub use self::trial::{Drawn, Trial, test_safe_fn};
 pub use crate::device::scope::Scope;
-pub use crate::device::tagged::{Tagged, erase, retag};
+pub use crate::device::tagged::{Inspection, Tagged, erase, retag};
 pub use crate::device::value::Plain;
 pub use crate::kernel::{
     Arg, Global, HasOtherUses, HoldsBuffers, HostArgs, Kernel, Launcher, Module, NativeCall,

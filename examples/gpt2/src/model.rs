@@ -1,7 +1,7 @@
 //! GPT-2 on a mesh: each rank has some heads of each attention, and some units of each MLP.
 
 use affinity_core::DeviceVec;
-use affinity_core::mesh::{EACH, Mesh, Partial, Replicated, Sharded, each};
+use affinity_core::mesh::{EACH, Mesh, Replicated, Sharded, each};
 use anyhow::{Result, ensure};
 use half::f16;
 
@@ -37,12 +37,12 @@ impl Model {
         let mut x: Replicated<_> = each!(mesh, embed(gpu, &self.embedding, &self.input))?;
         for layer in &mut self.layers {
             let Block { norm, weights, bias } = &layer.attention;
-            let y: Partial<_> =
+            let y =
                 each!(mesh, attention(gpu, norm, weights, &mut layer.cache, &self.input, &x))?;
             each!(mesh, add_residual(gpu, &mut x, &mesh.all_reduce(y)?, bias))?;
 
             let Block { norm, weights, bias } = &layer.mlp;
-            let y: Partial<_> = each!(mesh, mlp(gpu, norm, weights, &x))?;
+            let y = each!(mesh, mlp(gpu, norm, weights, &x))?;
             each!(mesh, add_residual(gpu, &mut x, &mesh.all_reduce(y)?, bias))?;
         }
         each!(

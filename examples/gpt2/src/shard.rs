@@ -1,7 +1,7 @@
 //! What one rank does. These are ordinary functions of one device, which know nothing of the mesh.
 
 use affinity_core::blas::Gemm;
-use affinity_core::mesh::EACH;
+use affinity_core::mesh::{EACH, Term};
 use affinity_core::{Device, DeviceSlice, DeviceValue, DeviceVec, Result, on_device};
 use half::f16;
 
@@ -73,11 +73,11 @@ pub fn attention<const N: usize>(
     cache: &mut Tensor<N>,
     input: &DeviceSlice<N, u32>,
     x: &DeviceSlice<N>,
-) -> Result<Tensor<N>> {
+) -> Result<Term<Tensor<N>>> {
     let qkv = times(gpu, &normalise(gpu, norm, x)?, &heads.up)?;
     let mut mixed = gpu.scratch(qkv.len() / 3)?;
     kernels::attend(gpu, input, &qkv, &heads.up_bias, cache, &mut mixed)?;
-    times(gpu, &mixed, &heads.down)
+    times(gpu, &mixed, &heads.down).map(Term)
 }
 
 /// This rank's units' term of the MLP's output.
@@ -87,10 +87,10 @@ pub fn mlp<const N: usize>(
     norm: &Norm<N>,
     units: &Projections<N>,
     x: &DeviceSlice<N>,
-) -> Result<Tensor<N>> {
+) -> Result<Term<Tensor<N>>> {
     let mut hidden = times(gpu, &normalise(gpu, norm, x)?, &units.up)?;
     kernels::bias_gelu(gpu, &mut hidden, &units.up_bias)?;
-    times(gpu, &hidden, &units.down)
+    times(gpu, &hidden, &units.down).map(Term)
 }
 
 /// Scores each word, and picks the likeliest.

@@ -5,10 +5,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use affinity_core::ErrorKind::{
     Capture, DeviceLost, LengthMismatch, Library, Timeout, WrongDevice,
 };
-use affinity_core::mesh::{Mesh, Partial, Sharded, each};
+use affinity_core::mesh::{Mesh, Sharded, Split, Term, each};
+use affinity_core::nccl::UniqueId;
 use affinity_core::{ANY, Device, DeviceVec, Result, handle, on_device, sim};
 
-use super::{joined, of};
+use super::{joined, of, terms};
 use crate::common::{add, fault, first, refused};
 use crate::harness::{Outcome, cases};
 
@@ -24,6 +25,7 @@ cases![
     a_dropped_mesh_leaves_nothing: SIM,
     a_new_mesh_works_after_an_abort: SIM,
     a_new_joined_mesh_works_after_an_error: RANKS,
+    values_outlive_their_mesh_but_graphs_do_not: RANKS,
     a_replay_inside_a_raw_closure_is_refused: RANKS,
 ];
 
@@ -33,13 +35,20 @@ fn two_meshes_are_named() -> Outcome {
     let (mut x, pieces) = (theirs.replicate(&[1])?, theirs.split_rows(&[1], 1)?);
     refused(each!(ours, add(gpu, 1, &mut x)), WrongDevice, &phrases);
     refused(ours.download(&x), WrongDevice, &phrases);
-    refused(ours.all_gather(&pieces), WrongDevice, &phrases);
+    refused(ours.all_gather(&pieces, Split::rows(1)), WrongDevice, &phrases);
     refused(ours.gather_rows(&pieces), WrongDevice, &phrases);
     refused(ours.gather_columns(&pieces, 2), WrongDevice, &phrases);
-    let mut error =
-        refused(ours.all_reduce(each!(theirs, gpu.upload(&[1]))?), WrongDevice, &phrases);
+    let mut error = refused(
+        ours.all_reduce(terms(&theirs, each!(theirs, gpu.upload(&[1]))?)?),
+        WrongDevice,
+        &phrases,
+    );
     assert_eq!(theirs.download(&theirs.all_reduce::<i32>(error.recover().unwrap())?)?, [1]);
-    refused(ours.reduce_scatter(each!(theirs, gpu.upload(&[1]))?), WrongDevice, &phrases);
+    refused(
+        ours.reduce_scatter(terms(&theirs, each!(theirs, gpu.upload(&[1]))?)?),
+        WrongDevice,
+        &phrases,
+    );
     refused(
         ours.replay(&mut theirs.capture(|mesh| each!(mesh, add(gpu, 1, &mut x)))?),
         WrongDevice,
@@ -60,30 +69,21 @@ fn a_refused_replay_leaves_the_mesh() -> Outcome {
 
 fn a_split_that_does_not_fit_is_named() -> Outcome {
     let mesh = of(4)?;
-    refused(
-        mesh.split_rows(&[0; 24], 4),
-        LengthMismatch,
-        &["6 rows cannot be split evenly over 4 ranks"],
-    );
-    refused(
-        mesh.split_columns(&[0; 24], 6),
-        LengthMismatch,
-        &["6 columns cannot be split evenly over 4"],
-    );
+    refused(mesh.split_rows(&[0; 24], 8), LengthMismatch, &["3 rows", "too few for 4 ranks"]);
     refused(mesh.split_rows(&[0; 24], 24), LengthMismatch, &["to split a vector"]);
     refused(mesh.split_rows(&[0; 24], 5), LengthMismatch, &["24 elements", "rows of 5 columns"]);
     refused(mesh.split_columns(&[0; 24], 0), LengthMismatch, &["rows of 0 columns"]);
     refused(
-        mesh.gather_columns(&mesh.split_rows(&[0; 24], 1)?, 16),
+        mesh.gather_columns(&each!(mesh, gpu.zeros::<f32>(6))?, 16),
         LengthMismatch,
-        &["24 elements"],
+        &["6 elements", "share of 16"],
     );
     refused(
-        mesh.reduce_scatter(each!(mesh, gpu.zeros::<f32>(6))?),
+        mesh.reduce_scatter(terms(&mesh, each!(mesh, gpu.zeros::<f32>(6))?)?),
         LengthMismatch,
         &["6 elements"],
     );
-    let ragged = mesh.all_reduce(each!(mesh, gpu.zeros::<f32>(mesh.ranks()))?);
+    let ragged = mesh.all_reduce(terms(&mesh, each!(mesh, gpu.zeros::<f32>(mesh.ranks()))?)?);
     refused(ragged, LengthMismatch, &["rank 0 has 0 elements and rank 1 has 1"]);
     Ok(mesh.synchronize()?)
 }
@@ -99,16 +99,16 @@ fn another_ranks_result_is_refused() -> Outcome {
 
 /// Rank 1 fails if `how` is 1, and panics if it is 2.
 #[on_device]
-fn term<const N: usize>(gpu: &Device<N>, rank: usize, how: u32) -> Result<DeviceVec<N, u32>> {
+fn term<const N: usize>(gpu: &Device<N>, rank: usize, how: u32) -> Result<Term<DeviceVec<N, u32>>> {
     match (rank, how) {
         (1, 1) => Err(handle::error("rank 1 gives up")),
         (1, 2) => std::panic::resume_unwind(Box::new(())),
-        _ => gpu.upload(&[1]),
+        _ => gpu.upload(&[1]).map(Term),
     }
 }
 
 fn step(mesh: &Mesh, how: u32) -> Result<Vec<u32>> {
-    let terms: Partial<_> = each!(mesh, term(gpu, mesh.ranks(), how))?;
+    let terms = each!(mesh, term(gpu, mesh.ranks(), how))?;
     mesh.download(&mesh.all_reduce(terms)?)
 }
 
@@ -147,11 +147,11 @@ fn an_error_or_a_panic_ends_the_other_processes_step() -> Outcome {
 
 fn a_fault_in_a_replay_ends_it_on_all() -> Outcome {
     #[on_device]
-    fn term<const N: usize>(gpu: &Device<N>, rank: usize) -> Result<DeviceVec<N, u32>> {
+    fn term<const N: usize>(gpu: &Device<N>, rank: usize) -> Result<Term<DeviceVec<N, u32>>> {
         if rank == 2 {
             fault(gpu)?;
         }
-        gpu.zeros(1)
+        gpu.zeros(1).map(Term)
     }
     let (mesh, mut sum) = (of(3)?, None);
     let mut graph = mesh.capture(|mesh| {
@@ -196,8 +196,9 @@ fn a_capture_refuses_what_it_cannot_hold() -> Outcome {
 
 fn a_dropped_mesh_leaves_nothing() -> Outcome {
     let mesh = of(3)?;
-    let mut graph =
-        mesh.capture(|mesh| mesh.all_reduce(each!(mesh, gpu.zeros::<f32>(1))?).map(drop))?;
+    let mut graph = mesh.capture(|mesh| {
+        mesh.all_reduce(terms(mesh, each!(mesh, gpu.zeros::<f32>(1))?)?).map(drop)
+    })?;
     mesh.replay(&mut graph)?;
     drop((graph, mesh));
     let left = sim::live_resources();
@@ -210,8 +211,9 @@ fn a_dropped_mesh_leaves_nothing() -> Outcome {
 
 fn a_new_mesh_works_after_an_abort() -> Outcome {
     let mesh = of(4)?;
-    let mut graph =
-        mesh.capture(|mesh| mesh.all_reduce(each!(mesh, gpu.zeros::<u32>(1))?).map(drop))?;
+    let mut graph = mesh.capture(|mesh| {
+        mesh.all_reduce(terms(mesh, each!(mesh, gpu.zeros::<u32>(1))?)?).map(drop)
+    })?;
     mesh.replay(&mut graph)?;
     // The first rank's launch fails, while the others' wait for it.
     let (replayed, calls) = sim::record_calls(|| mesh.replay(&mut graph));
@@ -228,7 +230,7 @@ fn a_new_joined_mesh_works_after_an_error() -> Outcome {
     let script: super::Script = |mesh| {
         assert_eq!(step(mesh, 0)?, [2]);
         BOTH.wait();
-        mesh.split_rows(&[1; 3], 1).expect_err("it is uneven, or the peer has ended already");
+        mesh.split_rows(&[1; 3], 2).expect_err("it is no matrix, or the peer has ended already");
         Ok(())
     };
     joined(2, script).and_then(|()| joined(2, script))
@@ -252,5 +254,30 @@ fn a_replay_inside_a_raw_closure_is_refused() -> Outcome {
     refused(inside, Capture, &["replay it after the closure"]);
     mesh.replay(&mut graph)?;
     assert_eq!(second.run(|gpu| gpu.download(&x))?, [1]);
+    Ok(())
+}
+
+fn values_outlive_their_mesh_but_graphs_do_not() -> Outcome {
+    let (ids, loaded) = ([UniqueId::new()?, UniqueId::new()?], std::sync::Barrier::new(2));
+    affinity_core::on_each_device(|gpu| -> Result<()> {
+        if gpu.slot() >= 2 {
+            return Ok(());
+        }
+        let mesh = Mesh::join(gpu, &ids[0], gpu.slot(), 2, super::TIMEOUT)?;
+        let mut weights = mesh.split_rows(&[1, 2, 3], 1)?;
+        let mut graph = mesh.capture(|mesh| each!(mesh, add(gpu, 1, &mut weights)))?;
+        loaded.wait();
+        let request: Result<Sharded<_>> = each!(mesh, gpu.scratch::<u8>(1 << 50));
+        request.expect_err("no GPU has that much");
+        mesh.gather_rows(&weights).expect_err("the mesh has ended");
+        drop(mesh);
+        let mesh = Mesh::join(gpu, &ids[1], gpu.slot(), 2, super::TIMEOUT)?;
+        assert_eq!(mesh.gather_rows(&weights)?, [1, 2, 3]);
+        loaded.wait();
+        mesh.replay(&mut graph).expect_err("the graph is the old mesh's");
+        Ok(())
+    })?;
+    let swapped = Mesh::for_devices(&[Device::pick(1)?, Device::pick(0)?], super::TIMEOUT)?;
+    refused(swapped.gather_rows(&of(2)?.split_rows(&[1, 2], 1)?), WrongDevice, &["(devices 0, 1)"]);
     Ok(())
 }

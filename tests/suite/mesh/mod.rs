@@ -1,15 +1,18 @@
 //! Meshes. Each script runs in one process and as threads that join, and on a GPU as two processes too.
 
 mod derive;
+mod exchanges;
 mod failures;
+mod mistakes;
 pub mod scripts;
 pub mod sizes;
+mod splits;
 
 use std::time::Duration;
 
-use affinity_core::mesh::Mesh;
+use affinity_core::mesh::{EACH, Mesh, Partial, Sharded, Term, each};
 use affinity_core::nccl::UniqueId;
-use affinity_core::{Device, Result};
+use affinity_core::{Device, DeviceVec, Pod, Result};
 
 use crate::harness::{Case, Outcome};
 
@@ -23,6 +26,17 @@ fn of(ranks: usize) -> Result<Mesh> {
     Mesh::for_devices(&Device::all()?[..ranks], TIMEOUT)
 }
 
+/// Takes each rank's piece as its term of a sum.
+fn terms<T: Pod>(
+    mesh: &Mesh,
+    pieces: Sharded<DeviceVec<EACH, T>>,
+) -> Result<Partial<DeviceVec<EACH, T>>> {
+    fn term<V>(piece: V) -> Result<Term<V>> {
+        Ok(Term(piece))
+    }
+    each!(mesh, term(pieces))
+}
+
 /// Runs a script as processes would, with a thread for each.
 fn joined(ranks: usize, script: Script) -> Outcome {
     let id = UniqueId::new()?;
@@ -34,8 +48,16 @@ fn joined(ranks: usize, script: Script) -> Outcome {
 }
 
 pub fn cases() -> Vec<Case> {
-    [derive::cases(), failures::cases(), scripts::cases(), sizes::cases()]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        derive::cases(),
+        exchanges::cases(),
+        failures::cases(),
+        mistakes::cases(),
+        scripts::cases(),
+        sizes::cases(),
+        splits::cases(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }

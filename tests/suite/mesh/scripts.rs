@@ -1,12 +1,12 @@
 //! Splitting, computing, reducing and gathering give the host's results, for any number of ranks.
 
 use affinity_core::blas::Gemm;
-use affinity_core::mesh::{EACH, Mesh, Partial, Replicated, Sharded, each};
+use affinity_core::mesh::{EACH, Mesh, Replicated, Sharded, Split, Term, each};
 use affinity_core::{
     Device, DeviceSlice, DeviceValue, DeviceVec, Result, current_device, on_device, sim,
 };
 
-use super::{Script, failures, joined, of};
+use super::{Script, failures, joined, of, terms};
 use crate::common::{add, first};
 use crate::harness::{Outcome, cases};
 use crate::heap::allocations;
@@ -46,12 +46,9 @@ fn splits_and_gathers(mesh: &Mesh) -> Result<()> {
     let (by_rows, by_columns) = (mesh.split_rows(&matrix, 8)?, mesh.split_columns(&matrix, 8)?);
     assert_eq!(mesh.gather_rows(&by_rows)?, matrix);
     assert_eq!(mesh.gather_columns(&by_columns, 8)?, matrix);
-    assert_eq!(mesh.download(&mesh.all_gather(&by_rows)?)?, matrix);
-    let mut by_rank = matrix.clone();
-    by_rank.sort_by_key(|value| *value as usize % 8 / (8 / ranks));
-    assert_eq!(mesh.gather_rows(&by_columns)?, by_rank);
+    assert_eq!(mesh.download(&mesh.all_gather(&by_rows, Split::rows(8))?)?, matrix);
 
-    let terms: Partial<_> = each!(mesh, gpu.upload(&matrix))?;
+    let terms = terms(mesh, each!(mesh, gpu.upload(&matrix))?)?;
     let sums: Vec<_> = matrix.iter().map(|value| value * ranks as u32).collect();
     assert_eq!(mesh.gather_rows(&mesh.reduce_scatter(terms)?)?, sums);
 
@@ -73,11 +70,11 @@ fn mlp<const N: usize>(
     gpu: &Device<N>,
     weights: &Mlp<N>,
     x: &DeviceSlice<N>,
-) -> Result<DeviceVec<N>> {
+) -> Result<Term<DeviceVec<N>>> {
     let (mut hidden, mut y) = (gpu.scratch(weights.up.len() / x.len())?, gpu.scratch(x.len())?);
     blas.gemm(Gemm::new(1, hidden.len(), x.len()), x, &weights.up, &mut hidden)?;
     blas.gemm(Gemm::new(1, x.len(), hidden.len()), &hidden, &weights.down, &mut y)?;
-    Ok(y)
+    Ok(Term(y))
 }
 
 fn an_mlp_is_the_hosts(mesh: &Mesh) -> Result<()> {
@@ -93,7 +90,7 @@ fn an_mlp_is_the_hosts(mesh: &Mesh) -> Result<()> {
         each!(mesh, Mlp { up: mesh.split_columns(&up, 8)?, down: mesh.split_rows(&down, 2)? })?;
     let (mut expected, mut x) = (vec![1.0, 2.0], mesh.replicate(&[1.0, 2.0])?);
     let step = |mesh: &Mesh, x: &mut Replicated<DeviceVec<EACH>>| {
-        let y: Partial<_> = each!(mesh, mlp(gpu, &weights, &*x))?;
+        let y = each!(mesh, mlp(gpu, &weights, &*x))?;
         each!(mesh, gpu.copy(&mesh.all_reduce(y)?, x))
     };
     let mut graph = mesh.capture(|mesh| step(mesh, &mut x))?;
@@ -143,6 +140,8 @@ fn every_kind_of_argument(mesh: &Mesh) -> Result<()> {
     let expected: Vec<_> =
         (0..mesh.world_size() as u32).flat_map(|rank| [rank + 2, 6, 4, 9, 5, 7]).collect();
     assert_eq!((mesh.gather_rows(&all)?, evaluated), (expected, 1));
+    let shifted: Replicated<_> = each!(mesh, gpu.zeros::<u8>(1 << (1 + 1)))?;
+    assert_eq!(mesh.download(&shifted)?, [0; 4]);
     let same: Replicated<_> = each!(mesh, describe(9, gpu, &settings, "", -1.0, &[1], None))?;
     assert_eq!(mesh.download(&same)?, [9, 4, 0, 0, 1, 0]);
     Ok(())
@@ -150,8 +149,11 @@ fn every_kind_of_argument(mesh: &Mesh) -> Result<()> {
 
 fn one_device_costs_no_driver_call_and_no_allocation() -> Outcome {
     #[on_device]
-    fn term<const N: usize>(gpu: &Device<N>, x: &DeviceSlice<N, u32>) -> Result<DeviceVec<N, u32>> {
-        gpu.duplicate(x)
+    fn term<const N: usize>(
+        gpu: &Device<N>,
+        x: &DeviceSlice<N, u32>,
+    ) -> Result<Term<DeviceVec<N, u32>>> {
+        gpu.duplicate(x).map(Term)
     }
     fn cost(mut work: impl FnMut() -> Result<()>) -> (Vec<&'static str>, usize) {
         (0..3).for_each(|_| work().unwrap());
@@ -173,7 +175,7 @@ fn one_device_costs_no_driver_call_and_no_allocation() -> Outcome {
 fn a_sum_uses_up_its_terms_on_either_side_of_a_capture() -> Outcome {
     let mesh = of(2)?;
     let (x, mut inside) = (mesh.split_rows(&[1, 10], 1)?, None);
-    let outside = each!(mesh, gpu.duplicate(&x))?;
+    let outside = terms(&mesh, each!(mesh, gpu.duplicate(&x))?)?;
     let mut graph = mesh.capture(|mesh| mesh.all_reduce(outside).map(drop))?;
     crate::common::refused(
         mesh.replay(&mut graph),
@@ -184,7 +186,7 @@ fn a_sum_uses_up_its_terms_on_either_side_of_a_capture() -> Outcome {
     let mesh = of(2)?;
     let x = mesh.split_rows(&[1, 10], 1)?;
     let mut graph = mesh.capture(|mesh| {
-        inside = Some(each!(mesh, gpu.duplicate(&x))?);
+        inside = Some(terms(mesh, each!(mesh, gpu.duplicate(&x))?)?);
         Ok(())
     })?;
     graph.keep(x);
@@ -203,7 +205,7 @@ fn threads_can_share_a_mesh() -> Outcome {
     let (mesh, mut sum) = (of(2)?, None);
     let (small, large) = (mesh.split_rows(&[1, 1], 1)?, mesh.split_rows(&[100, 100], 1)?);
     let total = |mesh: &Mesh, x: &Sharded<DeviceVec<EACH, i32>>| {
-        mesh.all_reduce(each!(mesh, gpu.duplicate(x))?)
+        mesh.all_reduce(terms(mesh, each!(mesh, gpu.duplicate(x))?)?)
     };
     let mut graph = mesh.capture(|mesh| total(mesh, &small).map(|made| sum = Some(made)))?;
     let sum = sum.unwrap();

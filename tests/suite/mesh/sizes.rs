@@ -1,6 +1,6 @@
 //! Captured steps at the sizes where NCCL changes how it moves data.
 
-use affinity_core::mesh::{EACH, Mesh, Partial, Replicated, Sharded, each};
+use affinity_core::mesh::{EACH, Mesh, Replicated, Sharded, Split, each};
 use affinity_core::{DeviceVec, Result};
 
 use super::{joined, of};
@@ -19,10 +19,10 @@ pub fn every_collective<const BYTES: usize>(mesh: &Mesh) -> Result<()> {
     let step = |mesh: &Mesh,
                 input: &Sharded<Buffer>,
                 [reduced, gathered]: &mut [Replicated<Buffer>; 2]| {
-        let terms = || -> Result<Partial<_>> { each!(mesh, gpu.duplicate(input)) };
+        let terms = || super::terms(mesh, each!(mesh, gpu.duplicate(input))?);
         each!(mesh, gpu.copy(&mesh.all_reduce(terms()?)?, reduced))?;
         let pieces = mesh.reduce_scatter(terms()?)?;
-        each!(mesh, gpu.copy(&mesh.all_gather(&pieces)?, gathered))
+        each!(mesh, gpu.copy(&mesh.all_gather(&pieces, Split::rows(1))?, gathered))
     };
     let mut graph = mesh.capture(|mesh| step(mesh, &input, &mut outputs))?;
     for (round, is_replayed) in [true, false, true].into_iter().enumerate() {

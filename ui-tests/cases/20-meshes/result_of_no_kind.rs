@@ -1,6 +1,6 @@
 //! A result whose kind is not named
 //!
-//! Only you know whether the ranks' results are pieces or terms of a sum.
+//! Only you know whether the ranks' results are pieces or copies.
 //!
 //! Error: this call's result
 

@@ -16,4 +16,4 @@ fn main() {}
 // Fix: make it whole first.
 //
 // -    each!(mesh, gpu.copy(y, x))
-// +    each!(mesh, gpu.copy(&mesh.all_gather(y)?, x))
+// +    each!(mesh, gpu.copy(&mesh.all_gather(y, affinity_core::mesh::Split::rows(1))?, x))

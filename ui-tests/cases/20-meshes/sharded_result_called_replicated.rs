@@ -16,4 +16,4 @@ fn main() {}
 // Fix: join the pieces with a collective.
 //
 // -    each!(mesh, gpu.duplicate(x))
-// +    mesh.all_gather(&each!(mesh, gpu.duplicate(x))?)
+// +    mesh.all_gather(&each!(mesh, gpu.duplicate(x))?, affinity_core::mesh::Split::rows(1))
