@@ -52,7 +52,8 @@ template <int N> struct Bytes { char bytes[N]; };
 template <class Ours, class Theirs> constexpr bool same() {
     using Target = std::remove_cv_t<std::remove_pointer_t<Ours>>;
     if constexpr (!std::is_pointer_v<Ours>)
-        return sizeof(Ours) == sizeof(Theirs) && std::is_class_v<Ours> == std::is_class_v<Theirs>
+        return sizeof(Ours) == sizeof(Theirs)
+            && std::is_class_v<Ours> == (std::is_class_v<Theirs> || std::is_union_v<Theirs>)
             && std::is_floating_point_v<Ours> == std::is_floating_point_v<Theirs>;
     else if constexpr (!std::is_pointer_v<Theirs>) return false;
     else if constexpr (std::is_void_v<Target>) return true;
