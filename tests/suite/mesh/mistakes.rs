@@ -73,9 +73,9 @@ fn a_bias_on_each_rank_is_named() -> Outcome {
         gpu: &Device<N>,
         x: &DeviceSlice<N>,
         w: &DeviceSlice<N>,
-        bias: &DeviceSlice<N>,
+        offset: &DeviceSlice<N>,
     ) -> Result<Term<DeviceVec<N>>> {
-        let mut y = gpu.duplicate(bias)?;
+        let mut y = gpu.duplicate(offset)?;
         blas.gemm(Gemm::new(1, 2, x.len()).beta(1), x, w, &mut y).map(|()| Term(y))
     }
     let layer = |bias: f32| {
