@@ -87,8 +87,9 @@ pub fn gathers_undo_splits(mesh: &Mesh) -> Result<()> {
 
 fn a_gather_undoes_every_split() -> Outcome {
     (1..=4).try_for_each(|ranks| {
-        gathers_undo_splits(&of(ranks)?)?;
+        gathers_undo_splits(&of(ranks)?).map_err(|error| format!("{ranks} ranks: {error}"))?;
         joined(ranks, gathers_undo_splits)
+            .map_err(|error| format!("{ranks} joined ranks: {error}").into())
     })
 }
 
