@@ -99,7 +99,7 @@ fn its_buffers_are_ordered_between_streams() -> Outcome {
 }
 
 fn a_graph_follows_its_fields() -> Outcome {
-    first().run(|gpu| {
+    first().new_stream()?.run(|gpu| {
         let (mut x, mut y, mut cache) = (gpu.upload(&[1; 4])?, gpu.zeros(4)?, GraphCache::new());
         for factor in 1..=5 {
             gpu.graphed(&mut cache, |gpu| {

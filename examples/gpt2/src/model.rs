@@ -37,8 +37,7 @@ impl Model {
         let mut x: Replicated<_> = each!(mesh, embed(gpu, &self.embedding, &self.input))?;
         for layer in &mut self.layers {
             let Block { norm, weights, bias } = &layer.attention;
-            let y =
-                each!(mesh, attention(gpu, norm, weights, &mut layer.cache, &self.input, &x))?;
+            let y = each!(mesh, attention(gpu, norm, weights, &mut layer.cache, &self.input, &x))?;
             each!(mesh, add_residual(gpu, &mut x, &mesh.all_reduce(y)?, bias))?;
 
             let Block { norm, weights, bias } = &layer.mlp;

@@ -164,7 +164,7 @@ fn an_asynchronous_copy_races_with_reads_that_come_before_its_start() {
 fn only_a_warp_that_has_polled_sees_what_a_fence_published() {
     let body = |between| {
         format!(
-            "setp.eq.u32 p, i, 0; @p st.u32 [y], 5; membar.gl; @p st.volatile.u32 [flag], 1; {between}
+            "setp.eq.u32 p, i, 0; @p st.u32 [y], 5; membar.gl; @p red.add.u32 [flag], 1; {between}
              setp.eq.u32 p, i, 96; @p ld.u32 b, [y]; @p st.u32 [yi], 0;"
         )
     };
