@@ -115,7 +115,7 @@ fn clusters_share_their_memory() -> Outcome {
 }
 
 fn both_work_in_graphs_as_grids_change() -> Outcome {
-    first().run(|gpu| {
+    first().new_stream()?.run(|gpu| {
         let (mut x, mut sums, mut y) = (gpu.zeros(64)?, gpu.zeros(100)?, gpu.zeros(1)?);
         let mut cache = GraphCache::new();
         for (blocks, len) in [(3, 64), (3, 64), (3, 64), (100, 64), (7, 32), (7, 32)] {
