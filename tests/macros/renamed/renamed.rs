@@ -11,7 +11,10 @@ mod facade {
 }
 
 #[kernels(
-    source = "__global__ void add_len(const unsigned* x, unsigned* y, unsigned n) {}",
+    source = "__global__ void add_len(const unsigned* x, unsigned* y, unsigned n) {
+        unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+        if (i < n) y[i] = x[i] + n;
+    }",
     crate = cuda
 )]
 unsafe extern "C" {
