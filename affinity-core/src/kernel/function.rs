@@ -28,7 +28,7 @@ pub(super) struct Function {
 }
 
 #[inline]
-fn within(sizes: [usize; 3], limits: [usize; 3]) -> bool {
+pub(super) fn within(sizes: [usize; 3], limits: [usize; 3]) -> bool {
     sizes[0] <= limits[0] && sizes[1] <= limits[1] && sizes[2] <= limits[2]
 }
 

@@ -3,7 +3,7 @@
 use bytemuck::Pod;
 
 use super::{EACH, Mesh, Replicated, Sharded};
-use crate::nccl::{Element, Reduction, group};
+use crate::nccl::{Element, Reduction, check_rank, group};
 use crate::{DeviceSlice, DeviceVec, Error, ErrorKind, Result};
 
 impl Mesh {
@@ -41,7 +41,7 @@ impl Mesh {
         root: usize,
     ) -> Result<Replicated<DeviceVec<EACH, T>>> {
         self.call(|| {
-            self.check_rank(root)?;
+            check_rank(root, self.world_size())?;
             self.length_of("broadcast", pieces)?;
             let mut copies = self.make(|gpu, index| gpu.duplicate(&pieces.parts[index]))?;
             if self.world_size() > 1 {
@@ -98,7 +98,7 @@ impl Mesh {
             self.check("value", target)?;
             let mut senders = vec![None; self.world_size()];
             for &(from, to) in pairs {
-                self.check_rank(from.max(to))?;
+                check_rank(from.max(to), self.world_size())?;
                 if let Some(other) = senders[to].replace(from) {
                     let message = format!("ranks {other} and {from} both send to rank {to}, which has one piece; make two calls");
                     return Err(Error::invalid(message));
@@ -118,18 +118,6 @@ impl Mesh {
             });
             self.transfer(sent, received)
         })
-    }
-
-    fn check_rank(&self, rank: usize) -> Result<()> {
-        let ranks = self.world_size();
-        if rank < ranks {
-            Ok(())
-        } else {
-            Err(Error::invalid(format!(
-                "there is no rank {rank}; this mesh has ranks 0 to {}",
-                ranks - 1
-            )))
-        }
     }
 
     /// Queues each local rank's sends and receives, which come with their peers, as one group.

@@ -105,3 +105,4 @@ pub use element::{Element, Reduction};
 pub use group::{Group, group};
 pub use id::UniqueId;
 pub use mode::{Member, Mode, OnStream, Overlapped};
+pub(crate) use rank::check_rank;

@@ -62,7 +62,7 @@ impl Drop for Rank {
     }
 }
 
-pub(super) fn check_rank(rank: usize, world_size: usize) -> Result<()> {
+pub(crate) fn check_rank(rank: usize, world_size: usize) -> Result<()> {
     if rank < world_size {
         return Ok(());
     }

@@ -10,6 +10,7 @@ use crate::driver::RawModule;
 use crate::driver::sim::kernels::{create_stand_in, create_variables, skip_compiling};
 use crate::kernel::build::Build;
 use crate::kernel::globals::{Global, Globals};
+use crate::kernel::signature::{self, Param};
 use crate::kernel::source::{Form, Source};
 use crate::nvrtc::compiler::Compiler;
 use crate::nvrtc::program::{Compiled, Program};
@@ -53,7 +54,7 @@ pub(super) struct Code {
     variables: BySlot<Vec<u64>>,
 }
 
-fn bad_ptx(error: &affinity_ptx::Error) -> Error {
+pub(super) fn bad_ptx(error: &affinity_ptx::Error) -> Error {
     Error::new(ErrorKind::Compile, error.to_string())
 }
 
@@ -119,6 +120,25 @@ impl Code {
         })?;
         let ptx = affinity_ptx::Module::parse(&compiled.ptx).map_err(|error| bad_ptx(&error))?;
         Ok(Self { ptx, build: Build::new(compiled, capability), variables: BySlot::new() })
+    }
+
+    /// Decodes a kernel, and compares it with its declaration. `refused` words the error for what the interpreter cannot run.
+    pub(super) fn kernel(
+        &self,
+        name: &'static str,
+        params: &'static [Param],
+        refused: impl FnOnce(Error) -> Error,
+    ) -> Result<affinity_ptx::Kernel> {
+        let unlisted = || Ok(Vec::new());
+        let symbol = self.build.symbol(name, params, unlisted)?;
+        if !self.ptx.kernels().any(|kernel| kernel == symbol) {
+            return Err(self.build.missing(name, "", unlisted));
+        }
+        let kernel = self.ptx.kernel(symbol).map_err(|error| refused(bad_ptx(&error)))?;
+        let sizes: Vec<_> = kernel.parameters().collect();
+        signature::check(name, params, self.build.listing.entry(symbol), Some(&sizes))?;
+        self.build.check_elements(name, params)?;
+        Ok(kernel)
     }
 
     /// The address of each variable on a slot.

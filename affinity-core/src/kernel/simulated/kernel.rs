@@ -4,7 +4,7 @@ use affinity_ptx::Checks;
 use once_cell::sync::OnceCell;
 
 use super::arguments::{Given, HostArgs};
-use super::code::{Code, Module};
+use super::code::Module;
 use super::interpreted::Launch;
 use crate::context::slot::Slot;
 use crate::driver::host::{Effect, HostMemory, HostWork};
@@ -14,7 +14,7 @@ use crate::kernel::build::Build;
 use crate::kernel::function::NOT_COOPERATIVE;
 use crate::kernel::globals::Globals;
 use crate::kernel::grid::Grid;
-use crate::kernel::signature::{self, Param};
+use crate::kernel::signature::Param;
 use crate::kernel::source::{Form, Source};
 use crate::queue::Queue;
 use crate::{Error, ErrorKind, Result};
@@ -141,11 +141,14 @@ impl Kernel {
         }
         match self.module.code(self.source, slot) {
             Ok(code) => {
-                let symbol = code.build.symbol(self.name, self.params, || Ok(Vec::new()));
-                symbol.map_or(true, |symbol| {
-                    code.ptx.kernels().all(|known| known != symbol)
-                        || code.ptx.kernel(symbol).is_ok()
-                })
+                let mut is_refused = false;
+                let decode = || {
+                    code.kernel(self.name, self.params, |error| {
+                        is_refused = true;
+                        error
+                    })
+                };
+                self.decoded.get_or_try_init(decode).is_ok() || !is_refused
             }
             Err(error) => {
                 error.kind() == ErrorKind::Compile
@@ -168,7 +171,9 @@ impl Kernel {
         if !grid.mode.is_cooperative && code.build.needs_cooperative(name, params) {
             return Err(Error::invalid(format!("kernel `{name}` {NOT_COOPERATIVE}")));
         }
-        let kernel = self.decoded.get_or_try_init(|| self.decode(code))?;
+        let kernel = self
+            .decoded
+            .get_or_try_init(|| code.kernel(name, params, |error| self.cannot_run(error)))?;
         check_grid(name, kernel, slot, grid)?;
         checks.instruction_limit = instruction_limit()?.unwrap_or(checks.instruction_limit);
         let buffers = given.iter().filter_map(|given| {
@@ -192,21 +197,6 @@ impl Kernel {
             outputs,
             checks,
         })
-    }
-
-    fn decode(&self, code: &Code) -> Result<affinity_ptx::Kernel> {
-        let (Self { name, params, .. }, unlisted) = (self, || Ok(Vec::new()));
-        let symbol = code.build.symbol(name, params, unlisted)?;
-        if !code.ptx.kernels().any(|kernel| kernel == symbol) {
-            return Err(code.build.missing(name, "", unlisted));
-        }
-        let kernel = code.ptx.kernel(symbol);
-        let kernel = kernel
-            .map_err(|why| self.cannot_run(Error::new(ErrorKind::Compile, why.to_string())))?;
-        let sizes: Vec<_> = kernel.parameters().collect();
-        signature::check(name, params, code.build.listing.entry(symbol), Some(&sizes))?;
-        code.build.check_elements(name, params)?;
-        Ok(kernel)
     }
 
     fn cannot_run(&self, error: Error) -> Error {

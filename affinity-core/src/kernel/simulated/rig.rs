@@ -4,14 +4,14 @@ use std::cell::Cell;
 
 use affinity_ptx::{Argument, Check, Checks, Launch};
 
-use super::code::Code;
+use super::code::{Code, bad_ptx};
 use crate::kernel::arguments::Arg;
-use crate::kernel::function::{NOT_COOPERATIVE, narrow};
+use crate::kernel::function::{NOT_COOPERATIVE, narrow, within};
 use crate::kernel::grid::Grid;
 use crate::kernel::module::Module;
 use crate::kernel::names::{self, Symbol};
 use crate::kernel::outcome::{Contents, Outcome};
-use crate::kernel::signature::{self, Param};
+use crate::kernel::signature::Param;
 use crate::{Error, ErrorKind, Result};
 
 /// Those of the simulated GPU.
@@ -50,10 +50,6 @@ impl affinity_ptx::Memory for Memory<'_> {
     }
 }
 
-fn bad_ptx(error: &affinity_ptx::Error) -> Error {
-    Error::new(ErrorKind::Compile, error.to_string())
-}
-
 fn variables(module: &Module, code: &Code) -> Result<Vec<Variable>> {
     let addresses: Vec<_> =
         (0..code.ptx.variables().len() as u64).map(|index| (1 << 56) + (index << 36)).collect();
@@ -86,19 +82,12 @@ impl Rig {
         params: &'static [Param],
         waived: [bool; 3],
     ) -> Result<Self> {
-        let (code, unlisted) =
-            (module.simulated.code_for(&module.source, CAPABILITY)?, || Ok(Vec::new()));
-        let symbol = code.build.symbol(name, params, unlisted)?;
-        if !code.ptx.kernels().any(|kernel| kernel == symbol) {
-            return Err(code.build.missing(name, "", unlisted));
-        }
-        let kernel = code.ptx.kernel(symbol).map_err(|error| {
-            let why = format!("{error}; declare this kernel in a block without `tests`");
-            Error::new(ErrorKind::Compile, why)
+        let code = module.simulated.code_for(&module.source, CAPABILITY)?;
+        let kernel = code.kernel(name, params, |error| {
+            error.reworded(ErrorKind::Compile, |why| {
+                format!("{why}; declare this kernel in a block without `tests`")
+            })
         })?;
-        let sizes: Vec<_> = kernel.parameters().collect();
-        signature::check(name, params, code.build.listing.entry(symbol), Some(&sizes))?;
-        code.build.check_elements(name, params)?;
         let mut checks = Checks::ALL;
         [checks.races, checks.barriers, checks.unwritten] = waived.map(|is_waived| !is_waived);
         let needs_cooperative = code.build.needs_cooperative(name, params);
@@ -114,8 +103,6 @@ impl Rig {
 
     /// Why a launch with this grid would run nothing.
     fn objection_to(&self, grid: &Grid) -> Option<String> {
-        let within =
-            |sizes: [usize; 3], most| sizes.iter().zip(most).all(|(&size, most)| size <= most);
         let mut in_clusters = grid.blocks.iter().zip(grid.mode.cluster);
         let fits = within(grid.blocks, MAX_BLOCKS)
             && within(grid.threads, MAX_THREADS)
