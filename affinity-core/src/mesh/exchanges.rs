@@ -9,6 +9,16 @@ use crate::{DeviceSlice, DeviceVec, Error, ErrorKind, Result};
 impl Mesh {
     /// Gives every rank the greatest, the least, the product or the average of the ranks' elements at each index.
     ///
+    /// ```
+    /// # use affinity_core::mesh::Mesh;
+    /// # affinity_core::configure("sim:2")?;
+    /// # let mesh = Mesh::all(std::time::Duration::from_secs(60))?;
+    /// let x = mesh.split_rows(&[1, 4, 3, 2], 1)?;
+    /// let greatest = mesh.combine(&x, affinity_core::nccl::Reduction::Max)?;
+    /// assert_eq!(mesh.download(&greatest)?, [3, 4]);
+    /// # Ok::<(), affinity_core::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// A sum is refused, as that takes a [`Partial`](super::Partial) value and [`all_reduce`](Self::all_reduce).
     pub fn combine<T: Element>(
@@ -35,6 +45,15 @@ impl Mesh {
     }
 
     /// Gives every rank a copy of the piece of rank `root`. All pieces have one length.
+    ///
+    /// ```
+    /// # use affinity_core::mesh::Mesh;
+    /// # affinity_core::configure("sim:2")?;
+    /// # let mesh = Mesh::all(std::time::Duration::from_secs(60))?;
+    /// let x = mesh.split_rows(&[1, 4, 3, 2], 1)?;
+    /// assert_eq!(mesh.download(&mesh.broadcast(&x, 1)?)?, [3, 2]);
+    /// # Ok::<(), affinity_core::Error>(())
+    /// ```
     pub fn broadcast<T: Pod>(
         &self,
         Sharded(pieces): &Sharded<DeviceVec<EACH, T>>,
@@ -56,6 +75,15 @@ impl Mesh {
     }
 
     /// Cuts each piece into an equal block for each rank. Rank `i` gets block `i` of every rank's piece, in the order of the ranks.
+    ///
+    /// ```
+    /// # use affinity_core::mesh::Mesh;
+    /// # affinity_core::configure("sim:2")?;
+    /// # let mesh = Mesh::all(std::time::Duration::from_secs(60))?;
+    /// let x = mesh.split_rows(&[1, 4, 3, 2], 1)?;
+    /// assert_eq!(mesh.gather_rows(&mesh.all_to_all(&x)?)?, [1, 3, 4, 2]);
+    /// # Ok::<(), affinity_core::Error>(())
+    /// ```
     pub fn all_to_all<T: Pod>(
         &self,
         Sharded(pieces): &Sharded<DeviceVec<EACH, T>>,
@@ -87,6 +115,17 @@ impl Mesh {
 
     /// For each pair of ranks, copies the first one's piece of `source` into the second one's piece of `target`, which has the same length.
     /// The other pieces of `target` stay as they are.
+    ///
+    /// ```
+    /// # use affinity_core::mesh::Mesh;
+    /// # affinity_core::configure("sim:2")?;
+    /// # let mesh = Mesh::all(std::time::Duration::from_secs(60))?;
+    /// let x = mesh.split_rows(&[1, 4, 3, 2], 1)?;
+    /// let mut y = mesh.replicate(&[0, 0])?.into_sharded();
+    /// mesh.send(&x, &mut y, &[(0, 1)])?;
+    /// assert_eq!(mesh.gather_rows(&y)?, [0, 0, 1, 4]);
+    /// # Ok::<(), affinity_core::Error>(())
+    /// ```
     pub fn send<T: Pod>(
         &self,
         Sharded(source): &Sharded<DeviceVec<EACH, T>>,

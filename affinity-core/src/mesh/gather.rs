@@ -14,6 +14,15 @@ impl Mesh {
     ///
     /// A value that [`split`](Self::split) made remembers how, and refuses another axis. Rows that a call made must be as many
     /// on each rank, unless `how` has [`sections`](Split::sections). Equal pieces of rows are the fastest, as they need no copy.
+    ///
+    /// ```
+    /// # use affinity_core::mesh::{Mesh, Split};
+    /// # affinity_core::configure("sim:2")?;
+    /// # let mesh = Mesh::all(std::time::Duration::from_secs(60))?;
+    /// let x = mesh.split_columns(&[1, 2, 3, 4], 2)?;
+    /// assert_eq!(mesh.download(&mesh.all_gather(&x, Split::columns(2))?)?, [1, 2, 3, 4]);
+    /// # Ok::<(), affinity_core::Error>(())
+    /// ```
     pub fn all_gather<T: Pod>(
         &self,
         Sharded(pieces): &Sharded<DeviceVec<EACH, T>>,

@@ -43,6 +43,18 @@ impl GraphCache {
 impl Mesh {
     /// Calls `step`, and launches each rank's work as [`Device::graphed`](crate::Device::graphed) does. So a position or a batch
     /// may change from call to call. A collective divides the step into two launches.
+    ///
+    /// ```
+    /// # use affinity_core::mesh::{GraphCache, Mesh, each};
+    /// # affinity_core::configure("sim:2")?;
+    /// # let mesh = Mesh::all(std::time::Duration::from_secs(60))?;
+    /// let (mut cache, mut x) = (GraphCache::new(), mesh.replicate(&[0_u32])?);
+    /// for position in 0..3_u32 {
+    ///     mesh.graphed(&mut cache, |mesh| each!(mesh, gpu.fill(&mut x, position)))?;
+    /// }
+    /// assert_eq!(mesh.download(&x)?, [2]);
+    /// # Ok::<(), affinity_core::Error>(())
+    /// ```
     pub fn graphed<R>(
         &self,
         GraphCache(caches): &mut GraphCache,
